@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/installed
+
+.PHONY: install demo lint test test-all gpu
+
+install: $(INSTALLED)
+
+$(INSTALLED): pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	touch $@
+
+demo: install
+	$(BIN)/python examples/make_clip.py build/clip.mp4
+	$(BIN)/smartsight ask build/clip.mp4 "What is in this video?" --num-frames 4 --max-new-tokens 60 --seed 0
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test: lint
+	$(BIN)/pytest -m "not slow"
+
+test-all: lint
+	$(BIN)/pytest
+
+gpu: install
+	REQUIRE_CUDA=1 $(BIN)/pytest -m needs_cuda
+	$(BIN)/python benchmarks/gpu.py

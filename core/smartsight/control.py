@@ -1,0 +1,46 @@
+"""How a caller follows and stops a running call."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from smartsight.errors import CancelledError
+
+Stage = Literal["reading", "encoding", "prefilling", "sampling", "finishing"]
+_LOCK_POLL_S = 0.05
+
+
+class Progress(NamedTuple):
+    """`done` of at most `total` units of a stage: frames, time steps or tokens."""
+
+    stage: Stage
+    done: int
+    total: int
+
+
+@dataclass(frozen=True)
+class Control:
+    cancel: threading.Event | None = None
+    on_progress: Callable[[Progress], object] | None = None
+
+    def checkpoint(self, stage: Stage, done: int, total: int) -> None:
+        """Called between steps, where stopping leaves nothing half done."""
+        if self.on_progress:
+            self.on_progress(Progress(stage, done, total))
+        self._raise_if_cancelled()
+
+    @contextmanager
+    def holding(self, lock: "threading.RLock") -> Iterator[None]:
+        """Hold the lock. A call that is waiting its turn can be cancelled too."""
+        while not lock.acquire(timeout=_LOCK_POLL_S):
+            self._raise_if_cancelled()
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def _raise_if_cancelled(self) -> None:
+        if self.cancel and self.cancel.is_set():
+            raise CancelledError("The call was cancelled.")

@@ -1,0 +1,38 @@
+"""Every error that the package raises on purpose."""
+
+from typing import Any
+
+
+class SmartSightError(Exception):
+    """The base class. Not a ValueError, which LlamaIndex's synthesizers would swallow."""
+
+
+class InputError(SmartSightError):
+    """An option or a message cannot be used."""
+
+
+class VideoError(SmartSightError):
+    """A video cannot be read."""
+
+
+class ModelError(SmartSightError):
+    """A model failed to load, or computed something that is not a number."""
+
+
+class UnsupportedModelError(ModelError):
+    """The engine cannot run this architecture exactly."""
+
+
+class CancelledError(SmartSightError):
+    """The call's `cancel` event was set."""
+
+
+class LowConfidenceError(SmartSightError):
+    """The gate rejected the answer. `answer` is that `Answer`, with its text and scores."""
+
+    def __init__(self, message: str, answer: Any) -> None:
+        super().__init__(message)
+        self.answer = answer
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (str(self), self.answer)

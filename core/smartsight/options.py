@@ -1,0 +1,99 @@
+"""Every setting, declared once for the engine, the adapters and the command line."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+
+from smartsight.errors import InputError
+
+DEFAULT_MODEL = "HuggingFaceTB/SmolVLM2-500M-Video-Instruct"
+
+
+class _Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any]) -> Self:
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            problems = (
+                f"{problem['loc'][0]}={problem['input']!r}: "
+                + ("no such option" if problem["type"] == "extra_forbidden" else problem["msg"])
+                for problem in error.errors()
+            )
+            raise InputError(f"Bad option {'; '.join(problems)}") from None
+
+
+class LoadOptions(_Settings):
+    """How the model is held. These are fixed once an engine exists."""
+
+    device: str | None = Field(
+        default=None, description="cpu, cuda or cuda:N; by default a GPU if there is one"
+    )
+    dtype: Literal["float32", "bfloat16", "float16"] | None = Field(
+        default=None, description="by default float32 on a CPU and bfloat16 on a GPU"
+    )
+    quantize: Literal["int8"] | None = Field(
+        default=None, description="faster, lossy arithmetic on an x86 CPU"
+    )
+    cache_bytes: int = Field(
+        default=2**30, ge=0, description="room for the videos and prompts already seen"
+    )
+
+    @field_validator("device", "dtype", mode="before")
+    @classmethod
+    def _name_torch_objects(cls, value: object) -> str | None:
+        return None if value is None else str(value).removeprefix("torch.")
+
+
+class Options(_Settings):
+    """How a question is answered. Give these at construction, per call, or both."""
+
+    num_frames: int | None = Field(
+        default=None, ge=1, le=1024, description="frames per video; by default the model family's"
+    )
+    num_candidates: int = Field(default=10, ge=1, le=256, description="answers to sample (N)")
+    temperature: float = Field(default=0.7, ge=0, description="0 is greedy decoding with a score")
+    max_new_tokens: int = Field(default=256, ge=1, description="the longest answer, in tokens")
+    min_new_tokens: int = Field(
+        default=0, ge=0, description="the model may not end its answer before this many tokens"
+    )
+    stop: tuple[Annotated[str, Field(min_length=1)], ...] = Field(
+        default=(), description="text that ends the answer, and is left out of it"
+    )
+    seed: int | None = Field(
+        default=None, ge=0, lt=2**63, description="repeats an answer; by default new for each call"
+    )
+    selection: Literal["tac"] = Field(default="tac", description="how the winner is chosen")
+    early_stop: bool = Field(
+        default=True, description="compare candidates at their vanishing points, not whole"
+    )
+    vav_ratio: float = Field(default=1.2, gt=0, description="the vanishing ratio (alpha)")
+    vav_window: int = Field(default=10, ge=1, description="tokens in a row below that ratio (w)")
+    segment_threshold: float | None = Field(
+        default=None,
+        ge=0,
+        description="matching cost per patch that starts a segment (gamma); by default per video",
+    )
+    min_confidence: float | None = Field(
+        default=None, ge=0, le=1, description="reject an answer below this confidence"
+    )
+    min_tac: float | None = Field(
+        default=None, ge=0, le=1, description="reject an answer below this normalised TAC"
+    )
+    max_attempts: int = Field(default=1, ge=1, description="tries to get an accepted answer")
+    on_low_confidence: Literal["raise", "abstain", "flag"] = Field(
+        default="raise", description="what becomes of a rejected answer"
+    )
+
+    @field_validator("stop", mode="before")
+    @classmethod
+    def _accept_one_or_none(cls, value: object) -> object:
+        if value is None:
+            return ()
+        return (value,) if isinstance(value, str) else value
+
+    def updated(self, overrides: Mapping[str, Any]) -> "Options":
+        return Options.parse({**self.model_dump(), **overrides})

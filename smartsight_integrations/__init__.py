@@ -1,0 +1,1 @@
+"""Thin translations between the SmartSight engine and its interfaces."""
