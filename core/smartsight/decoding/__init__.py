@@ -1,0 +1,1 @@
+"""One prefill, and many candidates that read it."""

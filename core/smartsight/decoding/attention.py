@@ -1,0 +1,114 @@
+"""The attention that the stock language model runs under the engine.
+
+The model calls `_dispatch` in each layer, which hands over to the `PrefillAttention` or
+`StepAttention` that came with the call. Those keep keys and values themselves.
+
+Shapes: L layers, H key-value heads, G query heads for each of them, D the head size.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.attention.bias import causal_lower_right
+from torch.nn.functional import scaled_dot_product_attention
+from transformers import AttentionInterface
+
+_NAME = "smartsight"
+
+
+@dataclass
+class PrefillAttention:
+    """Causal attention for a run of prompt tokens that follows `past`."""
+
+    past: Sequence[Tensor]  # each [L, 2, H, tokens, D]
+    new: Tensor  # [L, 2, H, tokens, D], written here
+    last_rows: list[Tensor] = field(default_factory=list)  # per layer: the last token's attention
+
+    def __call__(
+        self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float
+    ) -> Tensor:
+        self.new[layer, 0], self.new[layer, 1] = key[0], value[0]
+        keys, values = torch.cat([run[layer] for run in (*self.past, self.new)], dim=2)
+        last_query = query[0, :, -1].unflatten(0, (len(keys), -1))  # [H, G, D]
+        scores = last_query.float() @ keys.float().mT * scale
+        self.last_rows.append(scores.softmax(-1).mean((0, 1)))
+        if query.is_cuda:  # not every fused CUDA kernel takes grouped heads
+            keys, values = (x.repeat_interleave(last_query.shape[1], 0) for x in (keys, values))
+        mask = causal_lower_right(query.shape[2], keys.shape[1])
+        output = scaled_dot_product_attention(
+            query, keys[None], values[None], mask, scale=scale, enable_gqa=not query.is_cuda
+        )
+        return output.transpose(1, 2)
+
+
+@dataclass
+class StepAttention:
+    """One new token for each of R rows, over one copy of the prompt and each row's own suffix.
+
+    The prompt lies in B blocks of M slots, a time step to a block. Fused attention runs on each
+    block alone and returns its log-sum-exp. A softmax over those both merges the outputs and is
+    the attention that each block received, so no score per key is ever stored.
+    """
+
+    prefix: Tensor  # [L, 2, B, H, M, D]
+    slot_bias: Tensor  # [B, 1, 1, M]: -inf on empty slots
+    block_bias: Tensor  # [B + 1, 1, 1, 1]: -inf on empty blocks
+    suffix: Tensor  # [L, 2, R, H, S, D]
+    suffix_bias: Tensor  # [1, 1, 1, S]: -inf after `index`
+    index: Tensor  # [1]: where in the suffix the new token goes
+    shares: list[Tensor] = field(default_factory=list)  # per layer: [B + 1, R, H, G], suffix last
+
+    def __call__(
+        self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float
+    ) -> Tensor:
+        rows, heads, _, size = key.shape
+        prefix, suffix = self.prefix[layer], self.suffix[layer]
+        suffix.index_copy_(3, self.index, torch.stack([key, value]))
+        query = query.reshape(rows, heads, -1, size)  # [R, H, G, D]
+        own, own_lse = _attend(query, suffix, self.suffix_bias, scale)
+        together = query.transpose(0, 1).flatten(1, 2).expand(prefix.shape[1], -1, -1, -1)
+        shared, shared_lse = _attend(together, prefix, self.slot_bias, scale)  # [B, H, R * G, ...]
+
+        def merged(blocks: Tensor, last: Tensor) -> Tensor:
+            return torch.cat([blocks.unflatten(2, (rows, -1)).transpose(1, 2), last[None]])
+
+        share = (merged(shared_lse, own_lse) + self.block_bias).softmax(0)
+        self.shares.append(share)
+        output = (merged(shared, own) * share[..., None]).sum(0)
+        return output.to(query.dtype).reshape(rows, 1, -1, size)
+
+
+def install(network: Any) -> None:
+    """Route the language model's attention here. The vision encoder's stays as it is."""
+    AttentionInterface.register(_NAME, _dispatch)
+    network.set_attn_implementation({"text_config": _NAME})
+
+
+def _dispatch(
+    module: Any,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attention_mask: None,
+    *,
+    scaling: float,
+    attend: PrefillAttention | StepAttention,
+    **_: Any,
+) -> tuple[Tensor, None]:
+    return attend(module.layer_idx, query, key, value, scaling), None
+
+
+def _attend(query: Tensor, kv: Tensor, bias: Tensor, scale: float) -> tuple[Tensor, Tensor]:
+    """Attention with its float32 log-sum-exp, which the public function does not return."""
+    if query.is_cuda:
+        output, lse, *_ = torch.ops.aten._scaled_dot_product_efficient_attention(
+            query, kv[0], kv[1], bias.expand(*query.shape[:3], -1), True, scale=scale
+        )
+        return output, lse[..., : query.shape[2]]  # the kernel pads it to a multiple of 32
+    output, lse = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu(
+        query, kv[0], kv[1], attn_mask=bias, scale=scale
+    )
+    return output, lse

@@ -1,0 +1,153 @@
+"""A prompt's keys and values, computed only where the cache lacks them.
+
+A prompt is cut into runs that end where a video does, and a tail. A run is stored under all that
+comes before it. The tail is stored with its answer, which the next turn of a conversation repeats.
+Only whole earlier prompts are reused, so asking again repeats the same arithmetic, and a seed its
+answer, in any precision.
+"""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import torch
+from torch import Tensor
+
+from smartsight.cache import CallCache
+from smartsight.control import Control
+from smartsight.decoding.attention import PrefillAttention
+from smartsight.decoding.runtime import Runtime
+from smartsight.decoding.vision import EncodedVideo, feature_key
+from smartsight.errors import ModelError
+from smartsight.models.prompt import Prompt
+
+
+@dataclass(frozen=True)
+class _Run:
+    tokens: Tensor  # [n] identities
+    kv: Tensor  # [L, 2, H, n, D]
+    prompt_tokens: int  # how many of them were prompt; the rest are its answer
+
+    @property
+    def nbytes(self) -> int:
+        return self.tokens.nbytes + self.kv.nbytes
+
+
+class Prefill:
+    """`runs` are the keys and values in order; `logits` [1, V] and `attention` [T] are those of
+    the last prompt token, which produces the first token of every candidate."""
+
+    def __init__(
+        self,
+        runtime: Runtime,
+        prompt: Prompt,
+        videos: Sequence[EncodedVideo],
+        cache: CallCache,
+        control: Control,
+    ) -> None:
+        self.prompt, self.videos = prompt, videos
+        self._runtime, self._cache, self._control = runtime, cache, control
+        self._identities = _identities(prompt, videos)
+        self.runs: list[Tensor] = []
+        self.cached_tokens = 0
+        cuts = [0, *(int(tokens[-1, -1]) + 1 for tokens in prompt.video_tokens)]
+        self._tail_start = cuts[-1]
+        for start, end in pairwise(cuts):
+            self._add_video_run(start, end)
+        self.logits, self.attention = self._add_tail()
+
+    def remember(self, answer_tokens: Sequence[int], answer_kv: Tensor) -> None:
+        start, end = self._tail_start, len(self.prompt)
+        answer = torch.tensor(answer_tokens[: answer_kv.shape[3]], dtype=torch.long)
+        tokens = torch.cat([self._identities[start:], answer])
+        run = _Run(tokens, torch.cat([self.runs[-1], answer_kv], dim=3), end - start)
+        self._cache.put(self._key(start, end), run)
+        self._favour_features()
+
+    def _add_video_run(self, start: int, end: int) -> None:
+        run: _Run | None = self._cache.get(self._key(start, end))
+        if run:
+            self.cached_tokens += end - start
+        else:
+            kv, _, _ = self._compute(start, end)
+            run = _Run(self._identities[start:end].clone(), kv, end - start)
+            self._cache.put(self._key(start, end), run)
+            self._favour_features()
+        self.runs.append(run.kv)
+
+    def _add_tail(self) -> tuple[Tensor, Tensor]:
+        kv, hidden, row = self._compute(self._tail_start, len(self.prompt))
+        self.runs.append(kv)
+        logits = self._runtime.model.network.get_output_embeddings()(hidden[None]).float()
+        row = row.cpu()
+        attention = torch.tensor([row[tokens].sum() for tokens in self.prompt.step_tokens])
+        return logits, attention.to(logits.device)
+
+    def _compute(self, start: int, end: int) -> tuple[Tensor, Tensor, Tensor]:
+        """Keys and values of these tokens, and the last one's hidden state and attention row."""
+        runtime, config = self._runtime, self._runtime.model.text_config
+        size = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
+        shape = config.num_hidden_layers, 2, config.num_key_value_heads, end - start, size
+        kv = torch.empty(shape, dtype=runtime.dtype, device=runtime.device)
+        known = self._copy_earlier_turn(start, end, kv)
+        self.cached_tokens += known
+        for first in range(start + known, end, runtime.tuning.prefill_tokens):
+            self._control.checkpoint("prefilling", first, len(self.prompt))
+            last = min(first + runtime.tuning.prefill_tokens, end)
+            before, new = kv[..., : first - start, :], kv[..., first - start : last - start, :]
+            attend = PrefillAttention([*self.runs, before], new)
+            hidden = runtime.model.network.get_decoder()(
+                inputs_embeds=self._embed(first, last)[None],
+                position_ids=self.prompt.positions[..., first:last].to(runtime.device),
+                use_cache=False,
+                attend=attend,
+            ).last_hidden_state[0, -1]
+        if not hidden.isfinite().all():
+            raise ModelError(f"The model computed values that are not finite in {runtime.dtype}.")
+        return kv, hidden, torch.stack(attend.last_rows).mean(0)
+
+    def _copy_earlier_turn(self, start: int, end: int, kv: Tensor) -> int:
+        """Fill `kv` from the stored turn that these tokens continue furthest; count its tokens."""
+        wanted, parent = self._identities[start : end - 1], self._key(start, end)[:2]
+        known, found = 0, None
+        for key, run in self._cache.shared.items():
+            if isinstance(key, tuple) and key[:2] == parent:
+                common = _common_length(run.tokens, wanted)
+                if common >= run.prompt_tokens and common > known:
+                    known, found = common, (key, run)
+        if found:
+            self._cache.get(found[0])  # marks it as used
+            kv[..., :known, :] = found[1].kv[..., :known, :]
+        return known
+
+    def _embed(self, first: int, last: int) -> Tensor:
+        token_ids = self.prompt.token_ids[first:last].to(self._runtime.device)
+        embeddings: Tensor = self._runtime.model.network.get_input_embeddings()(token_ids)
+        for video, tokens in zip(self.videos, self.prompt.video_tokens, strict=True):
+            places = tokens.flatten()
+            low, high = torch.searchsorted(places, torch.tensor([first, last])).tolist()
+            embeddings[places[low:high] - first] = video.features[low:high]
+        return embeddings
+
+    def _key(self, start: int, end: int) -> tuple[str, bytes, bytes]:
+        before, own = self._identities[:start].numpy(), self._identities[start:end].numpy()
+        return "kv", hashlib.sha256(before.data).digest(), hashlib.sha256(own.data).digest()
+
+    def _favour_features(self) -> None:
+        """Features are small and slow to make, so keys and values are evicted before them."""
+        for video in self.videos:
+            self._cache.put(feature_key(video.digest), video)
+
+
+def _identities(prompt: Prompt, videos: Sequence[EncodedVideo]) -> Tensor:
+    """Token ids, with each video's placeholders replaced by a negative number from its digest."""
+    identities = prompt.token_ids.clone()
+    for video, tokens in zip(videos, prompt.video_tokens, strict=True):
+        identities[tokens] = -1 - (int(video.digest[:16], 16) >> 1)
+    return identities
+
+
+def _common_length(first: Tensor, second: Tensor) -> int:
+    length = min(len(first), len(second))
+    return int((first[:length] == second[:length]).cumprod(0).sum())

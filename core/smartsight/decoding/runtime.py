@@ -1,0 +1,70 @@
+"""A model made ready to decode, shared by every engine that names it."""
+
+import os
+import threading
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any
+from weakref import WeakValueDictionary
+
+import torch
+
+from smartsight.cache import ByteCache
+from smartsight.control import Control
+from smartsight.decoding import attention, kernels
+from smartsight.decoding.tuning import tuning_for
+from smartsight.decoding.workspace import Workspaces
+from smartsight.errors import InputError
+from smartsight.models import loading
+from smartsight.options import LoadOptions
+
+
+class Runtime:
+    def __init__(self, model: loading.VideoModel, quantize: str | None) -> None:
+        self.model = model
+        self.device: torch.device = model.network.device
+        self.dtype: torch.dtype = model.network.dtype
+        self.tuning = tuning_for(self.device)
+        self.workspaces = Workspaces(model.network, self.tuning)
+        # Async calls queue here. They would only wait for the lock in the loop's own threads.
+        self.worker = ThreadPoolExecutor(1, "smartsight")
+        self._lock = threading.RLock()
+        self._caches: WeakValueDictionary[int, ByteCache] = WeakValueDictionary()
+        attention.install(model.network)
+        kernels.install(model.network, quantize)
+
+    def cache(self, limit_bytes: int) -> ByteCache:
+        """Engines with the same limit share one cache."""
+        return self._caches.setdefault(limit_bytes, ByteCache(limit_bytes))
+
+    @contextmanager
+    def exclusive(self, control: Control) -> Iterator[None]:
+        """Sole use of the model and its tokenizer. Never yield to a caller from inside."""
+        gpu = self.device.index if self.device.type == "cuda" else -1
+        with control.holding(self._lock), torch.inference_mode(), torch.cuda.device(gpu):
+            yield
+
+
+_loaded: WeakValueDictionary[tuple[object, ...], Runtime] = WeakValueDictionary()
+_loading = threading.Lock()
+
+
+def runtime_for(
+    model: str | os.PathLike[str] | torch.nn.Module, processor: Any, options: LoadOptions
+) -> Runtime:
+    if isinstance(model, torch.nn.Module):
+        if processor is None or options.device or options.dtype:
+            raise InputError(
+                "With a model that is already loaded, pass its processor, and no device or dtype."
+            )
+        return Runtime(loading.adopt(model, processor), options.quantize)
+    if processor is not None:
+        raise InputError("processor goes with a model that is already loaded, not with a name.")
+    name, device = loading.canonical_name(model), loading.choose_device(options.device)
+    dtype = loading.choose_dtype(options.dtype, device)
+    key = name, device, dtype, options.quantize
+    with _loading:
+        if (runtime := _loaded.get(key)) is None:
+            runtime = _loaded[key] = Runtime(loading.load(name, device, dtype), options.quantize)
+        return runtime

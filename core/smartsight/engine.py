@@ -1,0 +1,148 @@
+"""The one door: options in, `Answer` out."""
+
+import os
+import threading
+from collections import defaultdict
+from collections.abc import AsyncGenerator, Callable, Generator, Hashable, Sequence
+from functools import partial
+from typing import Any, Literal, overload
+
+import torch
+
+from smartsight import aio
+from smartsight.answer import Answer
+from smartsight.answering import Call
+from smartsight.cache import CallCache
+from smartsight.control import Control, Progress
+from smartsight.decoding.runtime import runtime_for
+from smartsight.errors import CancelledError, SmartSightError
+from smartsight.messages import Message, videos_in
+from smartsight.options import DEFAULT_MODEL, LoadOptions, Options
+from smartsight.video import Video, VideoSource
+
+Conversation = Sequence[Message]
+OnProgress = Callable[[Progress], object] | None
+
+
+class SmartSight:
+    """A video model that samples several answers and finishes the best.
+
+    `model` is a hub id, a folder, or a loaded model given with its `processor`. `options` are the
+    fields of `LoadOptions` and `Options`; each call can override the latter. Calls also take
+    `on_progress`, and the blocking ones a `cancel` event. Thread-safe.
+    """
+
+    def __init__(
+        self,
+        model: str | os.PathLike[str] | torch.nn.Module = DEFAULT_MODEL,
+        *,
+        processor: Any = None,
+        **options: Any,
+    ) -> None:
+        self.load_options = LoadOptions.parse(
+            {name: options.pop(name) for name in LoadOptions.model_fields if name in options}
+        )
+        self.options = Options.parse(options)
+        self._runtime = runtime_for(model, processor, self.load_options)
+        self._recipe = partial(
+            SmartSight, model, processor=processor, **self.load_options.model_dump()
+        )
+        self.cache = self._runtime.cache(self.load_options.cache_bytes)
+        self.model_name: str = self._runtime.model.network.name_or_path
+        self.context_tokens = self._runtime.model.context_tokens
+        self.device, self.dtype = self._runtime.device, self._runtime.dtype
+
+    def __repr__(self) -> str:
+        return f"SmartSight({self.model_name!r}, device='{self.device}', dtype={self.dtype})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy loads the model again, or shares it within one process."""
+        return partial(self._recipe, **self.options.model_dump()), ()
+
+    def ask(self, video: Video | VideoSource, question: str, **options: Any) -> Answer:
+        return self.chat(_one_turn(video, question), **options)
+
+    def chat(self, messages: Conversation, **options: Any) -> Answer:
+        return self._call(CallCache(self.cache), messages, **options).answer()
+
+    def stream(self, messages: Conversation, **options: Any) -> Generator[str | Answer, None, None]:
+        """Pieces of text once a winner is chosen, then the `Answer`.
+
+        With a gate set, nothing comes until the gate has decided.
+        """
+        yield from self._call(CallCache(self.cache), messages, **options).stream()
+
+    @overload
+    def chat_many(
+        self,
+        conversations: Sequence[Conversation],
+        *,
+        return_exceptions: Literal[False] = False,
+        **options: Any,
+    ) -> list[Answer]: ...
+
+    @overload
+    def chat_many(
+        self, conversations: Sequence[Conversation], *, return_exceptions: bool, **options: Any
+    ) -> Sequence[Answer | SmartSightError]: ...
+
+    def chat_many(
+        self,
+        conversations: Sequence[Conversation],
+        *,
+        return_exceptions: bool = False,
+        **options: Any,
+    ) -> Sequence[Answer | SmartSightError]:
+        """Answers in the order given. Conversations about the same videos share their prefix.
+
+        With `return_exceptions`, one that fails or is rejected gives its error in its place.
+        """
+        groups: dict[Hashable, list[int]] = defaultdict(list)
+        for index, messages in enumerate(conversations):
+            groups[tuple(video.origin for video in videos_in(messages))].append(index)
+        cache = CallCache(self.cache)
+        results: dict[int, Answer | SmartSightError] = {}
+        for index in (index for group in groups.values() for index in group):
+            cache.next_conversation()
+            try:
+                results[index] = self._call(cache, conversations[index], **options).answer()
+            except SmartSightError as error:
+                if not return_exceptions or isinstance(error, CancelledError):
+                    raise
+                # A traceback would keep the call's keys and values alive.
+                results[index] = error.with_traceback(None)
+        return [results[index] for index in range(len(results))]
+
+    async def aask(self, video: Video | VideoSource, question: str, **options: Any) -> Answer:
+        return await self.achat(_one_turn(video, question), **options)
+
+    async def achat(self, messages: Conversation, **options: Any) -> Answer:
+        return await aio.call(
+            self._runtime.worker, lambda cancel: self.chat(messages, cancel=cancel, **options)
+        )
+
+    def astream(self, messages: Conversation, **options: Any) -> AsyncGenerator[str | Answer, None]:
+        return aio.iterate(
+            self._runtime.worker, lambda cancel: self.stream(messages, cancel=cancel, **options)
+        )
+
+    async def achat_many(self, conversations: Sequence[Conversation], **options: Any) -> Any:
+        return await aio.call(
+            self._runtime.worker,
+            lambda cancel: self.chat_many(conversations, cancel=cancel, **options),
+        )
+
+    def _call(
+        self,
+        cache: CallCache,
+        messages: Conversation,
+        cancel: threading.Event | None = None,
+        on_progress: OnProgress = None,
+        **options: Any,
+    ) -> Call:
+        control = Control(cancel, on_progress)
+        return Call(self._runtime, cache, messages, self.options.updated(options), control)
+
+
+def _one_turn(video: Video | VideoSource, question: str) -> list[Message]:
+    return [Message("user", [video if isinstance(video, Video) else Video(video), question])]

@@ -1,0 +1,41 @@
+"""A conversation, as the engine takes it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from smartsight.errors import InputError
+from smartsight.video import Video
+
+Role = Literal["system", "user", "assistant", "tool"]
+Part = str | Video
+
+
+@dataclass(frozen=True, init=False)
+class Message:
+    """One turn: `Message("user", [Video("clip.mp4"), "What happens?"])`. A string is text."""
+
+    role: Role
+    parts: tuple[Part, ...]
+
+    def __init__(self, role: Role, parts: Part | Sequence[Part]) -> None:
+        if role not in get_args(Role):
+            raise InputError(f"Unknown role {role!r}; use one of {', '.join(get_args(Role))}.")
+        listed = tuple(parts) if isinstance(parts, list | tuple) else (parts,)
+        for part in listed:
+            if not isinstance(part, Part):
+                raise InputError(
+                    f"A message part is text or a Video, not {type(part).__name__}. "
+                    "Wrap a path, bytes or frames in Video(...)."
+                )
+        object.__setattr__(self, "role", role)
+        object.__setattr__(self, "parts", listed)
+
+
+def videos_in(messages: Sequence[Message]) -> list[Video]:
+    """The videos of a conversation in order, after checking that it is one."""
+    if not isinstance(messages, Sequence) or not all(isinstance(m, Message) for m in messages):
+        raise InputError("A conversation is a list of Message objects.")
+    if not messages:
+        raise InputError("The conversation is empty.")
+    return [part for message in messages for part in message.parts if isinstance(part, Video)]

@@ -1,0 +1,133 @@
+"""Tiny random checkpoints with each family's real model and processor classes."""
+
+import torch
+import transformers as hf
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers
+from transformers.models.smolvlm.processing_smolvlm import DEFAULT_CHAT_TEMPLATE
+
+QWEN_TEMPLATE = (
+    "{% for message in messages %}<|im_start|>{{ message.role }}\n"
+    "{% for part in message.content %}"
+    "{% if part.type == 'video' %}<|vision_start|><|video_pad|><|vision_end|>"
+    "{% else %}{{ part.text }}{% endif %}"
+    "{% endfor %}<|im_end|>\n{% endfor %}"
+    "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+)
+# Weights this large make attention uneven, so that a misplaced frame would show.
+TEXT = {
+    "hidden_size": 64,
+    "intermediate_size": 96,
+    "num_hidden_layers": 3,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "max_position_embeddings": 4096,
+    "initializer_range": 0.15,
+    "bos_token_id": None,
+}
+
+
+def byte_tokenizer(special, end):
+    alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
+    backend = Tokenizer(models.BPE({symbol: id for id, symbol in enumerate(alphabet)}, []))
+    backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    backend.decoder = decoders.ByteLevel()
+    backend.add_special_tokens([*special, end])
+    backend.add_tokens(["<tool_call>"])  # Qwen has control tokens that are not marked special
+    return hf.TokenizersBackend(tokenizer_object=backend, eos_token=end, pad_token=end)
+
+
+def text_config(tokenizer, **changes):
+    end = tokenizer.eos_token_id
+    return TEXT | {"vocab_size": len(tokenizer), "eos_token_id": end, "pad_token_id": end} | changes
+
+
+def smolvlm():
+    special = ["<|im_start|>", "<image>", "<fake_token_around_image>", "<global-img>"]
+    tokenizer = byte_tokenizer(special, "<end_of_utterance>")
+    size = {"size": {"longest_edge": 64}, "max_image_size": {"longest_edge": 64}}
+    processor = hf.SmolVLMProcessor(
+        hf.SmolVLMImageProcessor(**size),
+        tokenizer,
+        hf.SmolVLMVideoProcessor(**size),
+        image_seq_len=16,
+        chat_template=DEFAULT_CHAT_TEMPLATE,
+    )
+    config = hf.SmolVLMConfig(
+        text_config=text_config(tokenizer, model_type="llama"),
+        vision_config={
+            "hidden_size": 32,
+            "intermediate_size": 48,
+            "num_hidden_layers": 1,
+            "num_attention_heads": 2,
+            "image_size": 64,
+            "patch_size": 8,
+        },
+        scale_factor=2,
+        image_token_id=processor.image_token_id,
+        pad_token_id=tokenizer.eos_token_id,
+    )
+    return hf.SmolVLMForConditionalGeneration(config), processor
+
+
+def qwen_processor():
+    special = [
+        "<|im_start|>",
+        "<|vision_start|>",
+        "<|vision_end|>",
+        "<|image_pad|>",
+        "<|video_pad|>",
+    ]
+    return hf.Qwen2_5_VLProcessor(
+        hf.Qwen2VLImageProcessor(),
+        byte_tokenizer(special, "<|im_end|>"),
+        hf.Qwen2VLVideoProcessor(size={"shortest_edge": 56 * 56, "longest_edge": 392 * 392}),
+        chat_template=QWEN_TEMPLATE,
+    )
+
+
+def qwen_config(processor, text, vision):
+    token_id = processor.tokenizer.convert_tokens_to_ids
+    return hf.Qwen2_5_VLConfig(
+        text_config=text_config(processor.tokenizer, **text),
+        vision_config={"tokens_per_second": 2, **vision},
+        image_token_id=processor.image_token_id,
+        video_token_id=processor.video_token_id,
+        vision_start_token_id=token_id("<|vision_start|>"),
+        vision_end_token_id=token_id("<|vision_end|>"),
+    )
+
+
+def qwen():
+    processor = qwen_processor()
+    rope = {"rope_type": "default", "rope_theta": 1000.0, "mrope_section": [2, 3, 3]}
+    vision = {
+        "depth": 2,
+        "hidden_size": 32,
+        "intermediate_size": 48,
+        "num_heads": 2,
+        "out_hidden_size": 64,
+        "window_size": 56,
+        "fullatt_block_indexes": [1],
+    }
+    model = hf.Qwen2_5_VLForConditionalGeneration(
+        qwen_config(processor, {"rope_parameters": rope}, vision)
+    )
+    model.generation_config.repetition_penalty = 1.3  # the real checkpoints set one too
+    return model, processor
+
+
+FAMILIES = {"smolvlm": smolvlm, "qwen": qwen}
+
+
+def save(family, folder):
+    torch.manual_seed(0)
+    model, processor = FAMILIES[family]()
+    model.generation_config.eos_token_id = processor.tokenizer.eos_token_id
+    with torch.no_grad():
+        for name, weight in model.named_parameters():
+            if weight.ndim == 1:  # norms and biases start as ones and zeros, which hide mistakes
+                weight.add_(torch.randn_like(weight) * (0.2 if "norm" in name else 0.02))
+    # Trained in bfloat16 and stored wider, like the real ones, so that weight packing applies.
+    model.bfloat16().float().save_pretrained(folder)
+    processor.save_pretrained(folder)
+    return folder

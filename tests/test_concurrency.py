@@ -1,0 +1,128 @@
+"""Threads, tasks and cancellation on one engine."""
+
+import asyncio
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from helpers import clips
+from helpers.checks import assert_same_answer
+from smartsight import CancelledError, LowConfidenceError, Message, VideoError
+
+EARLY = {"vav_ratio": 1e6, "vav_window": 2, "min_new_tokens": 24}  # a winner after three tokens
+STAGES = ["reading", "encoding", "prefilling", "sampling", "finishing"]
+
+
+def jobs(count):
+    return [(clips.turn(clips.scenes(seed=n % 3), f"Question {n}?"), n) for n in range(count)]
+
+
+def test_threads_get_the_answers_they_would_get_alone(family_engine):
+    def run(job):
+        messages, seed = job
+        if seed % 2:
+            return family_engine.chat(messages, seed=seed, **EARLY)
+        return list(family_engine.stream(messages, seed=seed, **EARLY))[-1]
+
+    with ThreadPoolExecutor(16) as pool:
+        together = list(pool.map(run, jobs(16)))
+    for answer, job in zip(together, jobs(16), strict=True):
+        family_engine.cache.clear()
+        assert_same_answer(answer, run(job))
+
+
+def test_async_twins_equal_the_blocking_calls(engine, clip):
+    async def streamed():
+        return [item async for item in engine.astream(clips.turn(clip), **EARLY)]
+
+    async def run():
+        return await asyncio.gather(
+            engine.aask(clip, "What happens?", **EARLY),
+            engine.achat(clips.turn(clip), **EARLY),
+            engine.achat_many([clips.turn(clip)], **EARLY),
+            streamed(),
+        )
+
+    asked, chatted, (many,), (*pieces, last) = asyncio.run(run())
+    for answer in (asked, chatted, many, last):
+        assert_same_answer(answer, engine.chat(clips.turn(clip), **EARLY))
+    assert "".join(pieces) == last.text
+
+
+@pytest.mark.parametrize("stage", STAGES)
+def test_cancelling_stops_within_a_step_and_harms_nothing(engine, clip, stage):
+    wanted = engine.ask(clip, "What?", **EARLY)
+    engine.cache.clear()
+    cancel, seen = threading.Event(), []
+
+    def watch(progress):
+        seen.append(progress.stage)
+        if progress.stage == stage:
+            cancel.set()
+
+    with pytest.raises(CancelledError):
+        engine.ask(clip, "What?", cancel=cancel, on_progress=watch, **EARLY)
+    assert seen.index(stage) == len(seen) - 1
+    assert_same_answer(engine.ask(clip, "What?", **EARLY), wanted)
+
+
+def test_a_call_that_waits_its_turn_can_be_cancelled(engine):
+    hello, cancel, outcomes = [Message("user", "Hello.")], threading.Event(), []
+    cancel.set()
+
+    def while_the_model_is_busy(_):
+        outcomes.append(pool.submit(engine.chat, hello, cancel=cancel).exception(timeout=30))
+
+    with ThreadPoolExecutor(1) as pool:
+        engine.chat(hello, max_new_tokens=1, on_progress=while_the_model_is_busy)
+    assert [type(outcome) for outcome in outcomes] == [CancelledError]
+
+
+@pytest.mark.parametrize("streaming", [False, True])
+def test_cancelling_a_task_stops_its_work(engine, clip, streaming):
+    entered, released, steps = threading.Event(), threading.Event(), []
+
+    def pause(progress):
+        if progress.stage == "sampling":
+            steps.append(progress.done)
+            entered.set()
+            assert released.wait(30), "the event loop was blocked"
+
+    async def run():
+        messages = clips.turn(clip)
+        task = asyncio.ensure_future(
+            anext(engine.astream(messages, on_progress=pause))
+            if streaming
+            else engine.achat(messages, on_progress=pause)
+        )
+        await asyncio.to_thread(entered.wait, 30)
+        task.cancel()
+        with pytest.raises(asyncio.CancelledError):
+            await task
+        released.set()
+        return await engine.achat(messages)
+
+    assert asyncio.run(run()).token_ids
+    assert steps == [1]
+
+
+def test_an_unfinished_stream_blocks_no_other_call(engine, clip):
+    stream = engine.stream(clips.turn(clip), **EARLY)
+    first = next(stream)
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(engine.ask, clips.scenes(seed=5), "Other?", **EARLY).result(timeout=30)
+    *pieces, answer = stream
+    assert first + "".join(pieces) == answer.text
+    assert_same_answer(answer, engine.chat(clips.turn(clip), **EARLY))
+
+
+def test_chat_many_can_return_errors_in_place(engine, clip):
+    conversations = [clips.turn("missing.mp4"), [Message("user", "Hi.")], clips.turn(clip)]
+    missing, text, rejected = engine.chat_many(
+        conversations, min_confidence=1, return_exceptions=True
+    )
+    assert (type(missing), type(rejected)) == (VideoError, LowConfidenceError)
+    assert text.token_ids
+    with pytest.raises(VideoError):
+        engine.chat_many(conversations)

@@ -1,0 +1,64 @@
+"""Each row of the gate's table."""
+
+import pickle
+
+import pytest
+
+from helpers import clips
+from smartsight import LowConfidenceError, Message
+from smartsight.confidence.gate import REFUSAL
+
+
+def test_thresholds_that_are_just_met_accept(engine, clip):
+    plain = engine.ask(clip, "What?")
+    gated = engine.ask(clip, "What?", min_confidence=plain.confidence, min_tac=plain.tac.normalized)
+    assert (plain.accepted, gated.accepted, gated.text) == (None, True, plain.text)
+
+
+@pytest.mark.parametrize(
+    ("missed", "met"), [("min_confidence", "min_tac"), ("min_tac", "min_confidence")]
+)
+def test_one_missed_threshold_raises_with_the_answer(engine, clip, missed, met):
+    with pytest.raises(LowConfidenceError, match=f"below {missed}=1") as caught:
+        engine.ask(clip, "What?", **{missed: 1, met: 0})
+    answer = pickle.loads(pickle.dumps(caught.value)).answer
+    assert (answer.accepted, answer.text) == (False, engine.ask(clip, "What?").text)
+    assert answer.text not in str(caught.value)
+
+
+def test_abstain_replaces_the_text_and_flag_keeps_it(engine, clip):
+    abstained, flagged = (
+        engine.ask(clip, "What?", min_confidence=1, on_low_confidence=policy)
+        for policy in ("abstain", "flag")
+    )
+    assert (abstained.accepted, abstained.text) == (False, REFUSAL)
+    assert (flagged.accepted, flagged.text) == (False, engine.ask(clip, "What?").text)
+
+
+def test_text_alone_passes_the_gate_unjudged(engine):
+    assert engine.chat([Message("user", "Hello.")], min_confidence=1).accepted is None
+
+
+def test_a_video_answer_without_the_gated_score_is_rejected(engine):
+    with pytest.raises(LowConfidenceError, match="no normalised TAC"):
+        engine.ask(clips.scenes((1,)), "What?", min_tac=0)
+
+
+def test_attempts_stop_at_the_first_accepted_and_else_keep_the_best(engine, clip):
+    options = {"max_attempts": 8, "on_low_confidence": "flag"}
+    first = engine.ask(clip, "What?")
+    best = engine.ask(clip, "What?", min_confidence=1, **options)
+    assert (best.accepted, best.attempts) == (False, 8)
+    assert best.confidence > first.confidence
+
+    found = engine.ask(clip, "What?", min_confidence=best.confidence, **options)
+    assert (found.accepted, found.text) == (True, best.text)
+    assert found.attempts > 1
+    assert engine.ask(clip, "What?", min_confidence=0, **options).attempts == 1
+
+
+def test_rejected_text_never_reaches_a_stream(engine, clip):
+    with pytest.raises(LowConfidenceError):
+        next(engine.stream(clips.turn(clip), min_confidence=1))
+    *pieces, _ = engine.stream(clips.turn(clip), min_confidence=1, on_low_confidence="abstain")
+    assert pieces == [REFUSAL]

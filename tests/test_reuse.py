@@ -1,0 +1,168 @@
+"""The cache changes what a call costs, never what it answers."""
+
+import os
+
+import pytest
+
+from helpers import clips
+from helpers.checks import assert_same_answer
+from smartsight import Message, SmartSight, Video
+from smartsight.video import video as video_module
+
+
+@pytest.fixture
+def settled(monkeypatch):
+    """Treat files as old enough for their timestamps to be trusted."""
+    monkeypatch.setattr(video_module, "_SETTLED_NS", 0)
+
+
+def traced(engine, messages, **options):
+    """The answer, checked against an engine with no cache, and the stages that it ran."""
+    stages = set()
+    answer = engine.chat(messages, on_progress=lambda p: stages.add(p.stage), **options)
+    cold = SmartSight(engine.model_name, device="cpu", cache_bytes=0, **engine.options.model_dump())
+    wanted = cold.chat(messages, **options)
+    assert wanted.usage.cached_input_tokens == 0
+    assert_same_answer(answer, wanted)
+    return answer, stages
+
+
+def prefilled(answer):
+    return answer.usage.input_tokens - answer.usage.cached_input_tokens
+
+
+def test_a_new_question_reads_encodes_and_prefills_nothing_of_the_video(
+    family_engine, clip, settled
+):
+    first, stages = traced(family_engine, clips.turn(clip))
+    assert {"reading", "encoding"} <= stages
+    assert first.usage.cached_input_tokens == 0
+
+    second, stages = traced(family_engine, clips.turn(clip, "Why?"))
+    assert not {"reading", "encoding"} & stages
+    assert prefilled(second) < 25
+
+
+def test_a_later_turn_prefills_only_its_new_tokens(family_engine, clip):
+    messages = clips.turn(clip, "A long question. " * 9)
+    for question in ("And then?", "Why?"):
+        before, _ = traced(family_engine, messages)
+        messages += [Message("assistant", "Blocks."), Message("user", question)]
+        after, _ = traced(family_engine, messages)
+        assert after.usage.cached_input_tokens >= before.usage.input_tokens
+
+
+def test_a_later_turn_reuses_the_answer_that_it_repeats(engine, clip):
+    # A random model writes mostly broken UTF-8; find an answer whose first bytes survive as text.
+    answers = (engine.chat(clips.turn(clip), seed=s, max_new_tokens=4) for s in range(400))
+    first = next(a for a in answers if len(a.text) == 4 and a.text.isascii())
+    messages = [*clips.turn(clip), Message("assistant", first.text), Message("user", "Why?")]
+    second, _ = traced(engine, messages)
+    assert second.usage.cached_input_tokens == first.usage.input_tokens + 3
+
+
+def test_a_second_video_in_a_later_turn_reuses_the_first_turn(family_engine, clip):
+    first, _ = traced(family_engine, clips.turn(clip))
+    later = [Message("assistant", "Blocks."), *clips.turn(clips.scenes(seed=4))]
+    second, _ = traced(family_engine, clips.turn(clip) + later)
+    assert second.usage.cached_input_tokens >= first.usage.input_tokens
+
+
+@pytest.mark.parametrize("change", ["system prompt", "question first"])
+def test_other_text_before_the_video_still_skips_the_encoder(family_engine, clip, change):
+    traced(family_engine, clips.turn(clip))
+    messages = {
+        "system prompt": [Message("system", "Be brief."), *clips.turn(clip)],
+        "question first": [Message("user", ["What happens?", Video(clip)])],
+    }[change]
+    answer, stages = traced(family_engine, messages)
+    assert "encoding" not in stages
+    assert answer.usage.cached_input_tokens == 0
+
+
+def test_the_same_content_from_another_source_is_a_hit(engine, clip):
+    traced(engine, clips.turn(clip))
+    assert "encoding" not in traced(engine, clips.turn(clip.read_bytes()))[1]
+    assert "reading" not in traced(engine, clips.turn(clip.read_bytes()))[1]
+
+
+def test_another_range_count_or_rate_is_a_miss(family_engine, clip, settled):
+    traced(family_engine, clips.turn(clip))
+    assert "encoding" in traced(family_engine, clips.turn(Video(clip, start_s=1)))[1]
+    assert "encoding" in traced(family_engine, clips.turn(Video(clip, end_s=3)))[1]
+    assert "encoding" in traced(family_engine, clips.turn(clip), num_frames=4)[1]
+    for fps in (1, 0.1):
+        assert "encoding" in traced(family_engine, clips.turn(Video(clips.scenes(), fps=fps)))[1]
+
+
+def test_another_segment_threshold_needs_no_encoding(engine, clip):
+    traced(engine, clips.turn(clip), segment_threshold=9)
+    answer, stages = traced(engine, clips.turn(clip), segment_threshold=0)
+    assert "encoding" not in stages
+    assert answer.tac.segments == len(answer.times_s)
+
+
+def test_an_overwritten_file_is_never_stale(engine, tmp_path, settled):
+    path = clips.write(tmp_path / "clip.avi", clips.scenes(seed=1))
+    video, before = Video(path), path.stat()
+    traced(engine, clips.turn(video))
+    clips.write(path, clips.scenes(seed=2))
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+    assert path.stat().st_size == before.st_size
+    assert "encoding" in traced(engine, clips.turn(video))[1]
+
+
+def test_a_file_too_young_to_trust_its_timestamps_is_read_again(engine, clip, monkeypatch):
+    monkeypatch.setattr(video_module, "_SETTLED_NS", 10**15)
+    traced(engine, clips.turn(clip))
+    assert traced(engine, clips.turn(clip))[1] & {"reading", "encoding"} == {"reading"}
+
+
+def test_frames_edited_in_place_are_never_stale(engine):
+    pixels = clips.scenes()
+    video = Video(pixels)
+    traced(engine, clips.turn(video))
+    pixels[3] = 0
+    assert "encoding" in traced(engine, clips.turn(video))[1]
+
+
+def test_the_cache_keeps_to_its_limit_and_drops_the_oldest(engine):
+    traced(engine, clips.turn(clips.scenes()))
+    limit = int(2.5 * engine.cache.nbytes)
+    small = SmartSight(engine.model_name, cache_bytes=limit, **engine.options.model_dump())
+    for seed in range(5):
+        small.chat(clips.turn(clips.scenes(seed=seed)))
+        assert 0 < small.cache.nbytes <= limit
+    assert small.chat(clips.turn(clips.scenes(seed=4))).usage.cached_input_tokens > 0
+    assert small.chat(clips.turn(clips.scenes(seed=0))).usage.cached_input_tokens == 0
+
+
+def test_stored_tensors_hold_no_more_memory_than_is_counted(engine, clip):
+    engine.ask(clip, "What?")
+    tensors = [v for _, e in engine.cache.items() for v in vars(e).values() if hasattr(v, "ndim")]
+    assert 0 < sum(t.untyped_storage().nbytes() for t in tensors) <= engine.cache.nbytes
+
+
+def test_features_outlast_keys_and_values_when_only_they_fit(engine, clip):
+    small = SmartSight(engine.model_name, cache_bytes=50_000, **engine.options.model_dump())
+    small.ask(clip, "What?")
+    assert "encoding" not in traced(small, clips.turn(clip, "Why?"))[1]
+
+
+def test_questions_submitted_together_share_their_video_even_with_no_cache(engine, clip):
+    bare = SmartSight(engine.model_name, cache_bytes=0, **engine.options.model_dump())
+    other = clips.scenes(seed=3)
+    conversations = [clips.turn(v, q) for q in ("A?", "B?", "C?") for v in (clip, other)]
+    answers = bare.chat_many(conversations)
+
+    assert [a.usage.cached_input_tokens > 0 for a in answers] == [False] * 2 + [True] * 4
+    for answer, messages in zip(answers, conversations, strict=True):
+        assert_same_answer(answer, bare.chat(messages))
+
+
+def test_in_bfloat16_a_cached_question_equals_a_cold_one_exactly(checkpoint, clip):
+    engine = SmartSight(checkpoint, dtype="bfloat16", seed=0, max_new_tokens=24)
+    cold, again = (engine.ask(clip, "What?") for _ in range(2))
+    assert (cold.usage.cached_input_tokens, again.usage.cached_input_tokens > 0) == (0, True)
+    assert_same_answer(again, cold, tol=0)
