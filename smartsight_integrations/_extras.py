@@ -1,0 +1,18 @@
+"""A missing framework is reported with the extra that installs it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def needs_extra(extra: str, package: str) -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        if (error.name or "").partition(".")[0] != package:
+            raise
+        raise ModuleNotFoundError(
+            f"This adapter needs {package}. Install smartsight-integrations[{extra}]; "
+            f'in a clone, run: pip install ".[{extra}]"',
+            name=error.name,
+        ) from error

@@ -1,0 +1,26 @@
+"""The `smartsight` command. Nothing heavy is imported until a subcommand runs."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+from smartsight import LowConfidenceError, SmartSightError
+from smartsight_integrations.cli import ask
+from smartsight_integrations.cli.status import FAILED, INTERRUPTED, REJECTED
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(
+        prog="smartsight", description="Video question answering with a score to gate on."
+    )
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    ask.add_command(commands)
+    arguments = parser.parse_args(argv)
+    try:
+        status: int = arguments.run(arguments)
+    except SmartSightError as error:
+        print(f"smartsight: {' '.join(str(error).split())}", file=sys.stderr)
+        return REJECTED if isinstance(error, LowConfidenceError) else FAILED
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    return status
