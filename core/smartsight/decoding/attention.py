@@ -108,7 +108,7 @@ def _attend(query: Tensor, kv: Tensor, bias: Tensor, scale: float) -> tuple[Tens
             query, kv[0], kv[1], bias.expand(*query.shape[:3], -1), True, scale=scale
         )
         return output, lse[..., : query.shape[2]]  # the kernel pads it to a multiple of 32
-    output, lse = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu(
+    output, lse = torch._scaled_dot_product_flash_attention_for_cpu(
         query, kv[0], kv[1], attn_mask=bias, scale=scale
     )
     return output, lse

@@ -3,12 +3,14 @@
 from collections.abc import Hashable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor
 
 from smartsight.cache import CallCache
 from smartsight.control import Control
+from smartsight.decoding.cores import map_on_cores
 from smartsight.decoding.runtime import Runtime
 from smartsight.errors import ModelError
 from smartsight.models.family import Inputs, VideoLayout
@@ -78,11 +80,13 @@ class PendingVideo:
 
     def _run_encoder(self, runtime: Runtime, layout: VideoLayout, inputs: Inputs) -> EncodedVideo:
         model, batch = runtime.model, runtime.tuning.encoder_steps
+        batches = [range(layout.steps)[at : at + batch] for at in range(0, layout.steps, batch)]
+        spread = map_on_cores if runtime.device.type == "cpu" else map
         parts = []
-        for first in range(0, layout.steps, batch):
-            self._control.checkpoint("encoding", first, layout.steps)
-            steps = range(first, min(first + batch, layout.steps))
-            parts.append(model.family.encode(model.network, inputs, steps))
+        self._control.checkpoint("encoding", 0, layout.steps)
+        for part in spread(partial(model.family.encode, model.network, inputs), batches):
+            parts.append(part)
+            self._control.checkpoint("encoding", batches[len(parts) - 1].stop, layout.steps)
         features = torch.cat(parts)
         if not features.isfinite().all():
             raise ModelError("The vision encoder gave values that are not finite.")

@@ -1,0 +1,66 @@
+"""A Llama-style decoder layer's arithmetic in fewer operations.
+
+On a CPU, dispatching a stock decoder layer's small operations takes as long as its matrix
+products; on a GPU each is a kernel of its own.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import rms_norm, silu
+
+from smartsight.decoding.attention import PrefillAttention, StepAttention
+from smartsight.decoding.kernels.linear import Joined
+
+_LLAMA_STYLE = ("LlamaDecoderLayer", "Qwen2_5_VLDecoderLayer")
+
+
+class FusedDecoderLayer(nn.Module):
+    def __init__(self, layer: Any) -> None:
+        super().__init__()
+        attention, mlp = layer.self_attn, layer.mlp
+        self.index, self.scale = attention.layer_idx, attention.scaling
+        self.head_size, self.kv_heads = attention.head_dim, attention.config.num_key_value_heads
+        self.epsilon = layer.input_layernorm.variance_epsilon
+        self.norm_weights = (layer.input_layernorm.weight, layer.post_attention_layernorm.weight)
+        self.query_key_value = Joined(attention.q_proj, attention.k_proj, attention.v_proj)
+        self.output = attention.o_proj
+        self.gate_up = Joined(mlp.gate_proj, mlp.up_proj)
+        self.down = mlp.down_proj
+
+    def forward(
+        self,
+        hidden: Tensor,
+        *,
+        position_embeddings: tuple[Tensor, Tensor],
+        attend: PrefillAttention | StepAttention,
+        **_: Any,
+    ) -> Tensor:
+        rows, tokens, width = hidden.shape
+        heads = self.query_key_value(rms_norm(hidden, (width,), self.norm_weights[0], self.epsilon))
+        heads = heads.view(rows, tokens, -1, self.head_size).transpose(1, 2)
+        turning, value = heads.tensor_split((-self.kv_heads,), dim=1)
+        cos, signed_sin = position_embeddings
+        turned = torch.addcmul(turning * cos, turning.roll(self.head_size // 2, -1), signed_sin)
+        query, key = turned.tensor_split((-self.kv_heads,), dim=1)
+        mixed = attend(self.index, query, key, value, self.scale)
+        hidden = self.output(mixed.reshape(rows, tokens, -1)).add_(hidden)
+        normed = rms_norm(hidden, (width,), self.norm_weights[1], self.epsilon)
+        gate, up = self.gate_up(normed).chunk(2, dim=-1)
+        output: Tensor = self.down(silu(gate).mul_(up)).add_(hidden)
+        return output
+
+
+def fuse_decoder(decoder: Any) -> None:
+    known = all(type(layer).__name__ in _LLAMA_STYLE for layer in decoder.layers)
+    if known and decoder.config.hidden_act == "silu":
+        decoder.layers = nn.ModuleList(map(FusedDecoderLayer, decoder.layers))
+        decoder.rotary_emb.register_forward_hook(_sign_the_sine)
+
+
+def _sign_the_sine(_: nn.Module, __: Any, output: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
+    """Rotary embedding negates half of a head; doing it to the sine is once for all layers."""
+    cos, sin = output
+    first, second = sin.chunk(2, dim=-1)
+    return cos[:, None], torch.cat([-first, second], dim=-1)[:, None]
