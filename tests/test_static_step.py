@@ -1,0 +1,135 @@
+"""The GPU's way of stepping, run on a CPU.
+
+A CUDA graph replays recorded kernels on fixed addresses and never runs Python again. Recording
+the step's operators with `make_fx` has the same failure modes: a Python value that is baked in,
+or a buffer that has been replaced.
+"""
+
+import pytest
+import torch
+from torch._subclasses.fake_tensor import FakeTensorMode
+from torch.fx.experimental.proxy_tensor import make_fx
+
+from helpers import clips
+from helpers.checks import assert_same_answer
+from smartsight import ModelError, SmartSight
+from smartsight.decoding import kernels, runtime, workspace
+from smartsight.decoding.attention import StepAttention
+from smartsight.decoding.tuning import Tuning
+
+EARLY = {"vav_ratio": 1e6, "vav_window": 3}
+
+
+@pytest.fixture
+def static_engine(family_engine, monkeypatch):
+    """Builds an engine that is sized like a GPU's and captures its steps with `capture`."""
+
+    def build(capture):
+        with monkeypatch.context() as patch:
+            patch.setattr(runtime, "_loaded", {})
+            patch.setattr(runtime, "tuning_for", lambda _: Tuning(16, 8192, capture))
+            patch.setattr(kernels.linear, "can_pack", lambda *_: False)
+            options = family_engine.options.model_dump()
+            return SmartSight(family_engine.model_name, device="cpu", **options)
+
+    return build
+
+
+def recording(captures):
+    def capture(step):
+        captures.append(make_fx(lambda: step())())
+        return captures[-1]
+
+    return capture
+
+
+def test_captured_steps_serve_later_requests_and_equal_the_plain_ones(static_engine, family_engine):
+    captures = []
+    engine = static_engine(recording(captures))
+    for seed, question in enumerate(["What happens here, then?", "Why?", "Who is it?"]):
+        messages = clips.turn(clips.scenes(seed=seed), question)
+        options = {"seed": seed, "min_new_tokens": 24, **EARLY}
+        assert_same_answer(
+            engine.chat(messages, **options), family_engine.chat(messages, **options)
+        )
+    assert len(captures) == 2  # the candidates' step and the winner's
+
+
+def test_answers_that_outgrow_a_bucket(static_engine, family_engine, clip):
+    options = {"num_candidates": 18, "early_stop": False, "max_new_tokens": 140, "seed": 1}
+    engine = static_engine(recording([]))
+    answer = engine.ask(clip, "What?", **options)
+
+    lengths = [len(candidate.token_ids) for candidate in answer.candidates]
+    assert min(lengths) < 128 < max(lengths)
+    assert_same_answer(answer, family_engine.ask(clip, "What?", **options))
+    assert_same_answer(engine.ask(clip, "Why?"), family_engine.ask(clip, "Why?"))
+
+
+def test_interleaved_streams_do_not_share_buffers(static_engine, family_engine):
+    engine = static_engine(lambda step: step)
+    conversations = [clips.turn(clips.scenes(seed=seed)) for seed in range(2)]
+    engine.chat(conversations[0], **EARLY)
+    streams = [engine.stream(messages, min_new_tokens=24, **EARLY) for messages in conversations]
+    assert all(isinstance(next(stream), str) for stream in streams)
+    for stream, messages in zip(streams, conversations, strict=True):
+        wanted = family_engine.chat(messages, min_new_tokens=24, **EARLY)
+        assert_same_answer(list(stream)[-1], wanted)
+
+
+def test_a_capture_that_differs_is_not_used(static_engine, family_engine, clip):
+    engine = static_engine(lambda step: lambda: tuple(output + 1 for output in step()))
+    with pytest.warns(RuntimeWarning, match="differs"):
+        answer = engine.ask(clip, "What?")
+    assert_same_answer(answer, family_engine.ask(clip, "What?"))
+
+
+def test_buffers_that_a_failed_call_spoiled_are_not_reused(static_engine, clip, monkeypatch):
+    engine, step = static_engine(lambda step: step), workspace.Rows.step
+    wanted = engine.ask(clip, "What?")
+
+    def spoil(rows, *arguments):
+        rows._suffix.fill_(torch.nan)
+        return step(rows, *arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(workspace.Rows, "step", spoil)
+        with pytest.raises(ModelError, match="not finite"):
+            engine.ask(clip, "What?")
+    assert_same_answer(engine.ask(clip, "What?"), wanted)
+
+
+def test_the_step_traces_as_one_graph(static_engine, family_engine, clip, monkeypatch):
+    graphs = []
+
+    def backend(graph, _):
+        graphs.append(graph)
+        return graph
+
+    torch.compiler.reset()
+    options = {"num_candidates": 1, "min_new_tokens": 24}
+    wanted = family_engine.ask(clip, "What?", **options)
+    compiled = torch.compile(workspace.decode_step, backend=backend, fullgraph=True)
+    monkeypatch.setattr(workspace, "decode_step", compiled)
+
+    assert_same_answer(static_engine(lambda step: step).ask(clip, "What?", **options), wanted)
+    assert len(graphs) == 1
+
+
+def test_the_cuda_kernel_gets_and_gives_the_right_shapes():
+    with FakeTensorMode(), torch.device("cuda"):
+
+        def new(*shape, dtype=torch.bfloat16):
+            return torch.empty(shape, dtype=dtype)
+
+        attend = StepAttention(
+            prefix=new(1, 2, 20, 4, 224, 128),
+            slot_bias=new(20, 1, 1, 224),
+            block_bias=new(21, 1, 1, 1, dtype=torch.float32),
+            suffix=new(1, 2, 16, 4, 128, 128),
+            suffix_bias=new(1, 1, 1, 128),
+            index=new(1, dtype=torch.long),
+        )
+        output = attend(0, new(16, 28, 1, 128), new(16, 4, 1, 128), new(16, 4, 1, 128), 0.1)
+    assert (output.shape, output.dtype) == ((16, 1, 28, 128), torch.bfloat16)
+    assert attend.shares[0].shape == (21, 16, 4, 7)
