@@ -1,7 +1,7 @@
 """The attention that the stock language model runs under the engine.
 
-The model calls `_dispatch` in each layer, which hands over to the `PrefillAttention` or
-`StepAttention` that came with the call. Those keep keys and values themselves.
+Each call of the model brings a `PrefillAttention` or a `StepAttention`, which keeps keys and values
+itself. A stock layer reaches it through `_dispatch`; a fused layer calls it directly.
 
 Shapes: L layers, H key-value heads, G query heads for each of them, D the head size.
 """

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from smartsight.decoding.attention import StepAttention
-from smartsight.decoding.graphs import Step, checked_capture
+from smartsight.decoding.graphs import CheckedStep, Step
 from smartsight.decoding.tuning import Tuning, power_of_two, round_up
 from smartsight.errors import CancelledError
 from smartsight.models.prompt import Prompt
@@ -27,9 +27,8 @@ class Prefix:
         self.block_bias = like.new_zeros(blocks + 1, 1, 1, 1, dtype=torch.float32)
         self.next_position = like.new_zeros(1, dtype=torch.long)
 
-    def load(self, prompt: Prompt, runs: Sequence[Tensor]) -> None:
+    def load(self, prompt: Prompt, runs: Sequence[Tensor], place: Tensor) -> None:
         blocks, slots = self.kv.shape[2], self.kv.shape[4]
-        place = _place_tokens(prompt, slots)
         filled = torch.zeros(blocks * slots, dtype=torch.bool).index_fill_(0, place, True)
         filled = filled.view(blocks, 1, 1, slots)
         used = filled.any(-1, keepdim=True)
@@ -61,7 +60,7 @@ class Rows:
         if not self._tuning.capture:
             return step()
         if (rows, length) not in self._steps:
-            self._steps[rows, length] = checked_capture(step, self._tuning.capture)
+            self._steps[rows, length] = CheckedStep(step, self._tuning.capture)
         return self._steps[rows, length]()
 
     def rearrange(self, sources: Sequence[int], length: int) -> None:
@@ -98,6 +97,8 @@ class Workspace:
     def rows(self, count: int) -> Rows:
         limit = self._tuning.rows(count)
         if limit not in self._rows:
+            if limit > 1:  # keep the winner's rows and one batch size, not every size ever used
+                self._rows = {size: rows for size, rows in self._rows.items() if size == 1}
             self._rows[limit] = Rows(self._network, self._tuning, self.prefix, limit)
         return self._rows[limit]
 
@@ -113,12 +114,13 @@ class Workspaces:
     def lend(self, prompt: Prompt, runs: Sequence[Tensor]) -> Iterator[Workspace]:
         """Enter under the model's lock. Leaving needs none, so a dropped stream can."""
         slots = round_up(max(map(len, prompt.step_tokens), default=64), 32)
-        shape = self._tuning.blocks(int(_place_tokens(prompt, slots).max()) // slots + 1), slots
+        place = _place_tokens(prompt, slots)
+        shape = self._tuning.blocks(int(place.max()) // slots + 1), slots
         workspace = self._idle.pop(shape, None)
         for stale in list(self._idle)[: 1 - _IDLE_WORKSPACES]:
             del self._idle[stale]
         workspace = workspace or Workspace(self._network, self._tuning, Prefix(runs[0], *shape))
-        workspace.prefix.load(prompt, runs)
+        workspace.prefix.load(prompt, runs, place)
         reusable = self._tuning.capture is not None
         try:
             yield workspace
