@@ -22,7 +22,7 @@ class EngineSettings(Options, LoadOptions):
         exclude=True,
         description="a ready engine; options set on the adapter override the engine's",
     )
-    _loaded: SmartSight | None = PrivateAttr(default=None)
+    _loaded: tuple[dict[str, Any], SmartSight] | None = PrivateAttr(default=None)
 
     @field_validator("model", mode="before")
     @classmethod
@@ -32,24 +32,34 @@ class EngineSettings(Options, LoadOptions):
     @model_validator(mode="after")
     def _take_engine_settings(self) -> Self:
         if self.engine:
-            if clashing := self.model_fields_set & {"model", *LoadOptions.model_fields}:
-                raise ValueError(f"engine is already loaded; leave out {sorted(clashing)}")
-            inherited = self.engine.options.model_dump(exclude=self.model_fields_set)
-            inherited |= self.engine.load_options.model_dump()
-            vars(self).update(inherited, model=self.engine.model_name)
+            fixed = {"model": self.engine.model_name, **self.engine.load_options.model_dump()}
+            given = self.model_fields_set
+            if clashing := [n for n in fixed if n in given and getattr(self, n) != fixed[n]]:
+                raise ValueError(f"engine is already loaded; leave out {', '.join(clashing)}")
+            vars(self).update(self.engine.options.model_dump(exclude=given), **fixed)
         return self
 
     def get_engine(self) -> SmartSight:
-        self._loaded = (
-            self.engine or self._loaded or SmartSight(self.model, **self._of(LoadOptions))
-        )
-        return self._loaded
+        if engine := self._ready_engine():
+            return engine
+        settings = self._load_settings()
+        self._loaded = settings, SmartSight(**settings)
+        return self._loaded[1]
 
     async def aget_engine(self) -> SmartSight:
-        return self.engine or self._loaded or await asyncio.to_thread(self.get_engine)
+        return self._ready_engine() or await asyncio.to_thread(self.get_engine)
 
     def call_options(self, overrides: Mapping[str, Any]) -> dict[str, Any]:
         return {**self._of(Options), **overrides}
+
+    def _ready_engine(self) -> SmartSight | None:
+        # A copy or an assignment may have named another model since the last call.
+        if not self.engine and self._loaded and self._loaded[0] == self._load_settings():
+            return self._loaded[1]
+        return self.engine
+
+    def _load_settings(self) -> dict[str, Any]:
+        return {"model": self.model, **self._of(LoadOptions)}
 
     def _of(self, group: type[Options | LoadOptions]) -> dict[str, Any]:
         return {name: getattr(self, name) for name in group.model_fields}

@@ -33,7 +33,9 @@ def reference(checkpoint):
 
 
 def tiny_engine(folder):
-    engine = SmartSight(folder, device="cpu", num_frames=8, max_new_tokens=24, seed=0)
+    engine = SmartSight(
+        folder, device="cpu", num_frames=8, max_new_tokens=24, seed=0, selection="tac"
+    )
     engine.cache.clear()
     return engine
 

@@ -10,6 +10,7 @@ from smartsight_integrations.cli import main
 def ask(checkpoints, capsys):
     def run(video, *flags):
         model = ["--model", str(checkpoints["qwen"]), "--seed", "0", "--max-new-tokens", "24"]
+        model += ["--device", "cpu", "--selection", "tac"]
         capsys.readouterr()
         return main(["ask", str(video), "What?", *model, *flags]), *capsys.readouterr()
 

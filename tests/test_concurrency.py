@@ -8,7 +8,7 @@ import pytest
 
 from helpers import clips
 from helpers.checks import assert_same_answer
-from smartsight import CancelledError, LowConfidenceError, Message, VideoError
+from smartsight import CancelledError, InputError, LowConfidenceError, Message, VideoError
 
 EARLY = {"vav_ratio": 1e6, "vav_window": 2, "min_new_tokens": 24}  # a winner after three tokens
 STAGES = ["reading", "encoding", "prefilling", "sampling", "finishing"]
@@ -118,11 +118,11 @@ def test_an_unfinished_stream_blocks_no_other_call(engine, clip):
 
 
 def test_chat_many_can_return_errors_in_place(engine, clip):
-    conversations = [clips.turn("missing.mp4"), [Message("user", "Hi.")], clips.turn(clip)]
-    missing, text, rejected = engine.chat_many(
+    conversations = [clips.turn("missing.mp4"), [Message("user", "Hi.")], clips.turn(clip), []]
+    missing, text, rejected, empty = engine.chat_many(
         conversations, min_confidence=1, return_exceptions=True
     )
-    assert (type(missing), type(rejected)) == (VideoError, LowConfidenceError)
+    assert [*map(type, (missing, rejected, empty))] == [VideoError, LowConfidenceError, InputError]
     assert text.token_ids
     with pytest.raises(VideoError):
         engine.chat_many(conversations)

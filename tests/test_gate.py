@@ -1,5 +1,6 @@
 """Each row of the gate's table."""
 
+import gc
 import pickle
 
 import pytest
@@ -7,6 +8,7 @@ import pytest
 from helpers import clips
 from smartsight import LowConfidenceError, Message
 from smartsight.confidence.gate import REFUSAL
+from smartsight.decoding.prefill import Prefill
 
 
 def test_thresholds_that_are_just_met_accept(engine, clip):
@@ -62,3 +64,11 @@ def test_rejected_text_never_reaches_a_stream(engine, clip):
         next(engine.stream(clips.turn(clip), min_confidence=1))
     *pieces, _ = engine.stream(clips.turn(clip), min_confidence=1, on_low_confidence="abstain")
     assert pieces == [REFUSAL]
+
+
+def test_a_kept_error_holds_no_keys_and_values(engine, clip):
+    gc.collect()
+    with pytest.raises(LowConfidenceError) as caught:
+        engine.ask(clip, "What?", min_confidence=1)
+    assert caught.value.__traceback__
+    assert not [thing for thing in gc.get_objects() if type(thing) is Prefill]

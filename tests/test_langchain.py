@@ -8,6 +8,7 @@ from langchain_core.caches import InMemoryCache
 from langchain_core.globals import set_llm_cache
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage
 from langchain_core.prompts import ChatPromptTemplate
+from langchain_core.runnables import ConfigurableField
 from pydantic import ValidationError
 
 from helpers import clips
@@ -138,3 +139,36 @@ def test_the_global_cache_never_serves_an_overwritten_video(engine, tmp_path):
     finally:
         set_llm_cache(None)
     assert first.response_metadata != second.response_metadata
+
+
+def test_a_copy_that_names_another_model_uses_it(checkpoints):
+    first = ChatSmartSight(model=checkpoints["qwen"], temperature=0, max_new_tokens=8)
+    before = first.invoke("Hello").text
+    second = first.model_copy(update={"model": str(checkpoints["smolvlm"])})
+    assert second.invoke("Hello").text != before == first.invoke("Hello").text
+
+
+def test_fields_can_be_configured_per_call(engine, clip):
+    field = ConfigurableField(id="gate")
+    model = ChatSmartSight(engine=engine).configurable_fields(min_confidence=field)
+    with pytest.raises(LowConfidenceError):
+        model.invoke(about(clip), {"configurable": {"gate": 1}})
+
+
+@pytest.mark.parametrize("method", ["batch", "abatch"])
+def test_a_retried_batch_never_gives_a_rejected_input_another_answer(
+    engine, clip, monkeypatch, method
+):
+    chat, failures = engine.chat, [OSError("once")]
+
+    def flaky(messages, **options):
+        if messages[0].parts == ("Hello",) and failures:
+            raise failures.pop()
+        return chat(messages, **options)
+
+    monkeypatch.setattr(engine, "chat", flaky)
+    model = ChatSmartSight(engine=engine, min_confidence=1)
+    retrying = model.with_retry(stop_after_attempt=2, wait_exponential_jitter=False)
+    results = getattr(retrying, method)(["Hello", about(clip)], return_exceptions=True)
+    results = asyncio.run(results) if method == "abatch" else results
+    assert [type(result) for result in results] == [AIMessage, LowConfidenceError]

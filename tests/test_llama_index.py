@@ -122,3 +122,8 @@ def test_two_adapters_on_one_model_share_its_weights_and_cache(checkpoints):
     theirs = ChatSmartSight(model=f"{folder}/.").get_engine()
     assert ours._runtime is theirs._runtime
     assert ours.cache is theirs.cache
+
+
+def test_metadata_needs_no_weights(checkpoints, tmp_path):
+    (tmp_path / "config.json").write_bytes((checkpoints["qwen"] / "config.json").read_bytes())
+    assert SmartSightLLM(model=tmp_path).metadata.context_window == 4096

@@ -124,7 +124,9 @@ def test_one_token_answers_tie_and_the_more_probable_wins(family_engine, clip):
 
 
 def test_tokens_are_drawn_from_the_tempered_distribution(checkpoints, clip):
-    engine = SmartSight(checkpoints["smolvlm"], max_new_tokens=1, num_candidates=256)
+    engine = SmartSight(
+        checkpoints["smolvlm"], selection="tac", max_new_tokens=1, num_candidates=256
+    )
     drawn = [
         (candidate.token_ids[0], candidate.logprobs[0])
         for seed in range(12)

@@ -16,12 +16,17 @@ def settled(monkeypatch):
     monkeypatch.setattr(video_module, "_SETTLED_NS", 0)
 
 
+def with_cache_of(size, engine):
+    return SmartSight(
+        engine.model_name, device="cpu", cache_bytes=size, **engine.options.model_dump()
+    )
+
+
 def traced(engine, messages, **options):
     """The answer, checked against an engine with no cache, and the stages that it ran."""
     stages = set()
     answer = engine.chat(messages, on_progress=lambda p: stages.add(p.stage), **options)
-    cold = SmartSight(engine.model_name, device="cpu", cache_bytes=0, **engine.options.model_dump())
-    wanted = cold.chat(messages, **options)
+    wanted = with_cache_of(0, engine).chat(messages, **options)
     assert wanted.usage.cached_input_tokens == 0
     assert_same_answer(answer, wanted)
     return answer, stages
@@ -130,7 +135,7 @@ def test_frames_edited_in_place_are_never_stale(engine):
 def test_the_cache_keeps_to_its_limit_and_drops_the_oldest(engine):
     traced(engine, clips.turn(clips.scenes()))
     limit = int(2.5 * engine.cache.nbytes)
-    small = SmartSight(engine.model_name, cache_bytes=limit, **engine.options.model_dump())
+    small = with_cache_of(limit, engine)
     for seed in range(5):
         small.chat(clips.turn(clips.scenes(seed=seed)))
         assert 0 < small.cache.nbytes <= limit
@@ -145,13 +150,13 @@ def test_stored_tensors_hold_no_more_memory_than_is_counted(engine, clip):
 
 
 def test_features_outlast_keys_and_values_when_only_they_fit(engine, clip):
-    small = SmartSight(engine.model_name, cache_bytes=50_000, **engine.options.model_dump())
+    small = with_cache_of(50_000, engine)
     small.ask(clip, "What?")
     assert "encoding" not in traced(small, clips.turn(clip, "Why?"))[1]
 
 
 def test_questions_submitted_together_share_their_video_even_with_no_cache(engine, clip):
-    bare = SmartSight(engine.model_name, cache_bytes=0, **engine.options.model_dump())
+    bare = with_cache_of(0, engine)
     other = clips.scenes(seed=3)
     conversations = [clips.turn(v, q) for q in ("A?", "B?", "C?") for v in (clip, other)]
     answers = bare.chat_many(conversations)
@@ -162,7 +167,7 @@ def test_questions_submitted_together_share_their_video_even_with_no_cache(engin
 
 
 def test_in_bfloat16_a_cached_question_equals_a_cold_one_exactly(checkpoint, clip):
-    engine = SmartSight(checkpoint, dtype="bfloat16", seed=0, max_new_tokens=24)
+    engine = SmartSight(checkpoint, device="cpu", dtype="bfloat16", seed=0, max_new_tokens=24)
     cold, again = (engine.ask(clip, "What?") for _ in range(2))
     assert (cold.usage.cached_input_tokens, again.usage.cached_input_tokens > 0) == (0, True)
     assert_same_answer(again, cold, tol=0)

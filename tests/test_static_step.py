@@ -12,7 +12,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 
 from helpers import clips
 from helpers.checks import assert_same_answer
-from smartsight import ModelError, SmartSight
+from smartsight import LowConfidenceError, ModelError, SmartSight
 from smartsight.decoding import kernels, runtime, workspace
 from smartsight.decoding.attention import StepAttention
 from smartsight.decoding.tuning import Tuning
@@ -77,11 +77,29 @@ def test_interleaved_streams_do_not_share_buffers(static_engine, family_engine):
         assert_same_answer(list(stream)[-1], wanted)
 
 
-def test_a_capture_that_differs_is_not_used(static_engine, family_engine, clip):
-    engine = static_engine(lambda step: lambda: tuple(output + 1 for output in step()))
-    with pytest.warns(RuntimeWarning, match="differs"):
-        answer = engine.ask(clip, "What?")
+def frozen(step):
+    outputs = step()
+    return lambda: outputs
+
+
+def failing(step):
+    raise RuntimeError("operation not permitted when stream is capturing")
+
+
+@pytest.mark.parametrize("capture", [frozen, failing])
+def test_a_bad_capture_gives_way_to_the_plain_step(static_engine, family_engine, clip, capture):
+    with pytest.warns(RuntimeWarning, match="plain step runs instead"):
+        answer = static_engine(capture).ask(clip, "What?")
     assert_same_answer(answer, family_engine.ask(clip, "What?"))
+
+
+def test_a_rejected_answer_does_not_cost_the_captured_steps(static_engine, clip):
+    captures = []
+    engine = static_engine(lambda step: captures.append(step) or step)
+    for _ in range(3):
+        with pytest.raises(LowConfidenceError):
+            engine.ask(clip, "What?", min_confidence=1, early_stop=False)
+    assert len(captures) == 1
 
 
 def test_buffers_that_a_failed_call_spoiled_are_not_reused(static_engine, clip, monkeypatch):

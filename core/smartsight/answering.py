@@ -11,6 +11,7 @@ from smartsight.cache import CallCache
 from smartsight.confidence import gate
 from smartsight.confidence.signals import token_probability
 from smartsight.control import Control
+from smartsight.decoding import selection
 from smartsight.decoding.draft import Draft
 from smartsight.decoding.prefill import Prefill
 from smartsight.decoding.race import Race
@@ -19,7 +20,7 @@ from smartsight.decoding.vision import PendingVideo
 from smartsight.messages import Message, videos_in
 from smartsight.models.prompt import build_prompt
 from smartsight.options import Options
-from smartsight.scoring import Tac, best_candidate, segment_starts, tac_score
+from smartsight.scoring import Tac, segment_starts, tac_score
 
 
 class Call:
@@ -38,35 +39,32 @@ class Call:
         self._seed = secrets.randbits(31) if options.seed is None else options.seed
         num_frames = options.num_frames or runtime.model.family.num_frames
         self._videos = [PendingVideo(v, num_frames, cache, control) for v in videos_in(messages)]
-        self._gated = bool(self._videos) and gate.is_set(options)
 
     def answer(self) -> Answer:
+        """With the gate's verdict, which the caller has to enforce."""
         with self._runtime.exclusive(self._control), ExitStack() as stack:
             self._prepare(stack)
-            if not self._gated:
+            if not gate.applies(self._messages, self._options):
                 return self._attempt(0)
             # Greedy decoding would only give the same answer again.
             attempts = self._options.max_attempts if self._options.temperature else 1
-            return gate.answer_through(self._attempt, attempts, self._options)
+            return gate.judge(self._attempt, attempts, self._options)
 
     def stream(self) -> Generator[str | Answer, None, None]:
-        """The model is free between pieces, so a slow or abandoned reader holds up nobody."""
+        """Ungated. The model is free between pieces, so a slow reader holds up nobody."""
         sent = ""
-        if self._gated:
-            answer = self.answer()  # rejected text must never reach a stream
-        else:
-            with ExitStack() as stack:
+        with ExitStack() as stack:
+            with self._runtime.exclusive(self._control):
+                self._prepare(stack)
+                race, winner = self._select(0)
+            while not winner.finish_reason:
+                if piece := winner.stream.settled[len(sent) :]:
+                    sent += piece
+                    yield piece
                 with self._runtime.exclusive(self._control):
-                    self._prepare(stack)
-                    race, winner = self._select(0)
-                while not winner.finish_reason:
-                    if piece := winner.stream.settled[len(sent) :]:
-                        sent += piece
-                        yield piece
-                    with self._runtime.exclusive(self._control):
-                        race.advance(winner)
-                with self._runtime.exclusive(self._control):
-                    answer = self._conclude(race, winner)
+                    race.advance(winner)
+            with self._runtime.exclusive(self._control):
+                answer = self._conclude(race, winner)
         if rest := answer.text[len(sent) :]:
             yield rest
         yield answer
@@ -91,20 +89,18 @@ class Call:
 
     def _select(self, attempt: int) -> tuple[Race, Draft]:
         options = self._options
-        # Without a video there is no score to choose by, and greedy candidates are all alike.
-        count = options.num_candidates if self._videos and options.temperature else 1
         race = Race(
             self._runtime.model,
             self._prefill,
             self._workspace,
-            [options.temperature] * count,
+            selection.temperatures(options, has_video=bool(self._videos)),
             (self._seed, attempt),
             options,
             self._control,
         )
         race.run()
         scores = [tac.score if (tac := self._compared_on(d)) else 0.0 for d in race.drafts]
-        winner = race.drafts[best_candidate(scores, [sum(d.logprobs) for d in race.drafts])]
+        winner = selection.choose(race.drafts, scores, options)
         race.resume(winner)
         return race, winner
 

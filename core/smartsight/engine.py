@@ -13,9 +13,10 @@ from smartsight import aio
 from smartsight.answer import Answer
 from smartsight.answering import Call
 from smartsight.cache import CallCache
+from smartsight.confidence import gate
 from smartsight.control import Control, Progress
 from smartsight.decoding.runtime import runtime_for
-from smartsight.errors import CancelledError, SmartSightError
+from smartsight.errors import CancelledError, InputError, SmartSightError
 from smartsight.messages import Message, videos_in
 from smartsight.options import DEFAULT_MODEL, LoadOptions, Options
 from smartsight.video import Video, VideoSource
@@ -63,14 +64,22 @@ class SmartSight:
         return self.chat(_one_turn(video, question), **options)
 
     def chat(self, messages: Conversation, **options: Any) -> Answer:
-        return self._call(CallCache(self.cache), messages, **options).answer()
+        settings, control = self._settings(**options)
+        answer = Call(self._runtime, CallCache(self.cache), messages, settings, control).answer()
+        return gate.enforce(answer, settings)
 
     def stream(self, messages: Conversation, **options: Any) -> Generator[str | Answer, None, None]:
         """Pieces of text once a winner is chosen, then the `Answer`.
 
         With a gate set, nothing comes until the gate has decided.
         """
-        yield from self._call(CallCache(self.cache), messages, **options).stream()
+        settings, control = self._settings(**options)
+        if gate.applies(messages, settings):
+            answer = self.chat(messages, **options)
+            yield from (answer.text, answer) if answer.text else (answer,)
+        else:
+            cache = CallCache(self.cache)
+            yield from Call(self._runtime, cache, messages, settings, control).stream()
 
     @overload
     def chat_many(
@@ -97,15 +106,16 @@ class SmartSight:
 
         With `return_exceptions`, one that fails or is rejected gives its error in its place.
         """
-        groups: dict[Hashable, list[int]] = defaultdict(list)
-        for index, messages in enumerate(conversations):
-            groups[tuple(video.origin for video in videos_in(messages))].append(index)
+        settings, control = self._settings(**options)
         cache = CallCache(self.cache)
         results: dict[int, Answer | SmartSightError] = {}
-        for index in (index for group in groups.values() for index in group):
+        for index in _grouped_by_video(conversations):
             cache.next_conversation()
             try:
-                results[index] = self._call(cache, conversations[index], **options).answer()
+                answer = Call(
+                    self._runtime, cache, conversations[index], settings, control
+                ).answer()
+                results[index] = gate.enforce(answer, settings)
             except SmartSightError as error:
                 if not return_exceptions or isinstance(error, CancelledError):
                     raise
@@ -132,16 +142,21 @@ class SmartSight:
             lambda cancel: self.chat_many(conversations, cancel=cancel, **options),
         )
 
-    def _call(
-        self,
-        cache: CallCache,
-        messages: Conversation,
-        cancel: threading.Event | None = None,
-        on_progress: OnProgress = None,
-        **options: Any,
-    ) -> Call:
-        control = Control(cancel, on_progress)
-        return Call(self._runtime, cache, messages, self.options.updated(options), control)
+    def _settings(
+        self, cancel: threading.Event | None = None, on_progress: OnProgress = None, **options: Any
+    ) -> tuple[Options, Control]:
+        return self.options.updated(options), Control(cancel, on_progress)
+
+
+def _grouped_by_video(conversations: Sequence[Conversation]) -> list[int]:
+    groups: dict[Hashable, list[int]] = defaultdict(list)
+    for index, messages in enumerate(conversations):
+        try:
+            origins = tuple(video.origin for video in videos_in(messages))
+        except InputError:  # reported when its turn comes
+            origins = ()
+        groups[origins].append(index)
+    return [index for group in groups.values() for index in group]
 
 
 def _one_turn(video: Video | VideoSource, question: str) -> list[Message]:

@@ -66,7 +66,9 @@ class Options(_Settings):
     seed: int | None = Field(
         default=None, ge=0, lt=2**63, description="repeats an answer; by default new for each call"
     )
-    selection: Literal["tac"] = Field(default="tac", description="how the winner is chosen")
+    selection: Literal["auto", "tac"] = Field(
+        default="auto", description="tac is the paper; auto also keeps a short greedy answer"
+    )
     early_stop: bool = Field(
         default=True, description="compare candidates at their vanishing points, not whole"
     )

@@ -1,19 +1,22 @@
 """The LangChain chat model."""
 
+import asyncio
 from collections.abc import AsyncIterator, Iterator
 from contextlib import aclosing, closing
 from typing import Any
 
 from langchain_core.caches import BaseCache
 from langchain_core.callbacks import AsyncCallbackManagerForLLMRun, CallbackManagerForLLMRun
-from langchain_core.language_models import BaseChatModel
+from langchain_core.language_models import BaseChatModel, LanguageModelInput
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
+from langchain_core.runnables import Runnable
 from pydantic import ConfigDict, Field
 
 from smartsight import Answer
 from smartsight_integrations._settings import EngineSettings
 from smartsight_integrations.langchain.messages import to_engine
+from smartsight_integrations.langchain.retry import RetryEachInput
 
 
 class ChatSmartSight(EngineSettings, BaseChatModel):
@@ -34,6 +37,9 @@ class ChatSmartSight(EngineSettings, BaseChatModel):
         options["stop_sequences"] = options.pop("stop")  # LangChain overwrites "stop"
         return {"model": self.model, "dtype": self.dtype, "quantize": self.quantize, **options}
 
+    def with_retry(self, **options: Any) -> Runnable[LanguageModelInput, AIMessage]:
+        return RetryEachInput(**vars(super().with_retry(**options)))
+
     def _generate(
         self,
         messages: list[BaseMessage],
@@ -51,7 +57,7 @@ class ChatSmartSight(EngineSettings, BaseChatModel):
         run_manager: AsyncCallbackManagerForLLMRun | None = None,
         **kwargs: Any,
     ) -> ChatResult:
-        chat, engine = to_engine(messages), await self.aget_engine()
+        chat, engine = await asyncio.to_thread(to_engine, messages), await self.aget_engine()
         return self._result(await engine.achat(chat, **self._options(stop, kwargs)))
 
     def _stream(
@@ -72,7 +78,7 @@ class ChatSmartSight(EngineSettings, BaseChatModel):
         run_manager: AsyncCallbackManagerForLLMRun | None = None,
         **kwargs: Any,
     ) -> AsyncIterator[ChatGenerationChunk]:
-        chat, engine = to_engine(messages), await self.aget_engine()
+        chat, engine = await asyncio.to_thread(to_engine, messages), await self.aget_engine()
         async with aclosing(engine.astream(chat, **self._options(stop, kwargs))) as items:
             async for item in items:
                 yield self._chunk(item)

@@ -1,5 +1,6 @@
 """The LlamaIndex LLM."""
 
+import asyncio
 from collections.abc import Sequence
 from contextlib import aclosing, closing
 from typing import Any
@@ -24,6 +25,7 @@ from llama_index.core.llms.callbacks import llm_chat_callback, llm_completion_ca
 from pydantic import ConfigDict
 
 from smartsight import Answer, Message
+from smartsight.models.loading import context_tokens_of
 from smartsight_integrations._settings import EngineSettings
 from smartsight_integrations.llama_index.messages import to_engine
 
@@ -42,16 +44,14 @@ class SmartSightLLM(EngineSettings, LLM):
 
     @property
     def metadata(self) -> LLMMetadata:
+        # Async calls read this on the event loop, so it must not load the model.
+        context = self.engine.context_tokens if self.engine else context_tokens_of(self.model)
         return LLMMetadata(
-            context_window=self.get_engine().context_tokens,
+            context_window=context,
             num_output=self.max_new_tokens,
             is_chat_model=True,
             model_name=self.model,
         )
-
-    def to_payload(self) -> dict[str, Any]:
-        # The default reads `metadata`, which would load the model on the event loop.
-        return {"class_name": self.class_name(), "model_name": self.model}
 
     @llm_chat_callback()
     def chat(self, messages: Sequence[ChatMessage], **kwargs: Any) -> ChatResponse:
@@ -59,7 +59,7 @@ class SmartSightLLM(EngineSettings, LLM):
 
     @llm_chat_callback()
     async def achat(self, messages: Sequence[ChatMessage], **kwargs: Any) -> ChatResponse:
-        return await self._aanswer(to_engine(messages), kwargs)
+        return await self._aanswer(await asyncio.to_thread(to_engine, messages), kwargs)
 
     @llm_chat_callback()
     def stream_chat(self, messages: Sequence[ChatMessage], **kwargs: Any) -> ChatResponseGen:
@@ -69,7 +69,7 @@ class SmartSightLLM(EngineSettings, LLM):
     async def astream_chat(
         self, messages: Sequence[ChatMessage], **kwargs: Any
     ) -> ChatResponseAsyncGen:
-        return self._astream(to_engine(messages), kwargs)
+        return self._astream(await asyncio.to_thread(to_engine, messages), kwargs)
 
     @llm_completion_callback()
     def complete(self, prompt: str, formatted: bool = False, **kwargs: Any) -> CompletionResponse:

@@ -1,21 +1,23 @@
 """The one place that accepts or rejects an answer."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from smartsight.answer import Answer
 from smartsight.errors import LowConfidenceError
+from smartsight.messages import Message, videos_in
 from smartsight.options import Options
 
 REFUSAL = "I cannot answer that reliably from this video."
 
 
-def is_set(options: Options) -> bool:
-    return options.min_confidence is not None or options.min_tac is not None
+def applies(messages: Sequence[Message], options: Options) -> bool:
+    """A conversation without video has no scores, and passes unjudged."""
+    is_set = options.min_confidence is not None or options.min_tac is not None
+    return is_set and bool(videos_in(messages))
 
 
-def answer_through(attempt: Callable[[int], Answer], attempts: int, options: Options) -> Answer:
-    """The first attempt that meets every threshold, else what `on_low_confidence` makes of the
-    most confident one. For answers about a video; others have nothing to be gated on."""
+def judge(attempt: Callable[[int], Answer], attempts: int, options: Options) -> Answer:
+    """The first attempt that meets every threshold, else the most confident one, rejected."""
     rejected = []
     for number in range(attempts):
         answer = attempt(number)
@@ -23,14 +25,21 @@ def answer_through(attempt: Callable[[int], Answer], attempts: int, options: Opt
             return answer.model_copy(update={"accepted": True, "attempts": number + 1})
         rejected.append(answer)
     best = max(rejected, key=lambda answer: answer.confidence or 0)
-    best = best.model_copy(update={"accepted": False, "attempts": attempts})
-    if options.on_low_confidence == "raise":
-        # The text stays out of the message, which agents and logs would pass on.
-        reasons = " and ".join(_shortfalls(best, options))
-        raise LowConfidenceError(f"The answer was rejected: {reasons}.", best)
+    return best.model_copy(update={"accepted": False, "attempts": attempts})
+
+
+def enforce(answer: Answer, options: Options) -> Answer:
+    """What `on_low_confidence` makes of a rejected answer.
+
+    Call it with nothing large in scope: the error's traceback keeps its callers' variables.
+    """
+    if answer.accepted is not False or options.on_low_confidence == "flag":
+        return answer
     if options.on_low_confidence == "abstain":
-        return best.model_copy(update={"text": REFUSAL})
-    return best
+        return answer.model_copy(update={"text": REFUSAL})
+    # The text stays out of the message, which agents and logs would pass on.
+    reasons = " and ".join(_shortfalls(answer, options))
+    raise LowConfidenceError(f"The answer was rejected: {reasons}.", answer)
 
 
 def _shortfalls(answer: Answer, options: Options) -> list[str]:

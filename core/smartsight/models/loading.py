@@ -2,7 +2,10 @@
 
 import copy
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -73,14 +76,12 @@ def choose_dtype(name: str | None, device: torch.device) -> torch.dtype:
 
 
 def load(name: str, device: torch.device, dtype: torch.dtype) -> VideoModel:
-    try:
-        family = _family_of(AutoConfig.from_pretrained(name, trust_remote_code=False), name)
+    family = _family_of(_config(name), name)
+    with _naming_errors(name):
         processor = AutoProcessor.from_pretrained(name, trust_remote_code=False)
         network = AutoModelForImageTextToText.from_pretrained(
             name, dtype=dtype, trust_remote_code=False
         )
-    except (OSError, ValueError) as error:
-        raise ModelError(f"Cannot load model {name!r}: {error}") from error
     return VideoModel(network.to(device).eval(), processor, family)
 
 
@@ -95,6 +96,25 @@ def canonical_name(model: str | os.PathLike[str]) -> str:
     """The same for every spelling of a folder."""
     folder = Path(model).expanduser()
     return str(folder.resolve()) if folder.is_dir() else os.fspath(model)
+
+
+@cache
+def context_tokens_of(name: str) -> int:
+    """From the config alone, for those who ask before the model is needed."""
+    return int(_config(canonical_name(name)).get_text_config().max_position_embeddings)
+
+
+def _config(name: str) -> Any:
+    with _naming_errors(name):
+        return AutoConfig.from_pretrained(name, trust_remote_code=False)
+
+
+@contextmanager
+def _naming_errors(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError) as error:
+        raise ModelError(f"Cannot load model {name!r}: {error}") from error
 
 
 def _family_of(config: Any, name: str) -> Family:
