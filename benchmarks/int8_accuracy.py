@@ -1,7 +1,7 @@
 """What `quantize="int8"` changes: greedy answers to five-way choices, exact and lossy.
 
 FOLDER has `videos/` and a `clips.jsonl` whose rows give `video`, `options` and `true_option`.
-Results are appended to OUT as they come, and a second run resumes from them.
+Results are appended to files in the folder OUT as they come, and a second run resumes from them.
 """
 
 import argparse
@@ -25,34 +25,40 @@ def read_rows(path):
     return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
 
 
+def answer_all(folder, out, **options):
+    engine = SmartSight(device="cpu", temperature=0, max_new_tokens=3, **options)
+    for row in read_rows(folder / "clips.jsonl")[len(read_rows(out)) :]:
+        answer = engine.ask(folder / row["video"], question(row["options"]))
+        chosen = answer.text.removeprefix("Answer:").strip()[:1]
+        result = {
+            "chosen": chosen,
+            "right": chosen == LETTERS[row["true_option"]],
+            "confidence": answer.confidence,
+            "tac": answer.tac.score,
+        }
+        with out.open("a") as file:
+            print(json.dumps(result), file=file)
+    results = read_rows(out)
+    return {key: np.array([result[key] for result in results]) for key in results[0]}
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("out", type=Path)
     parser.add_argument("--frames", type=int, default=2)
     arguments = parser.parse_args()
-    options = {"num_frames": arguments.frames, "temperature": 0, "max_new_tokens": 3}
-    engines = [SmartSight(device="cpu", quantize=q, **options) for q in (None, "int8")]
-    for row in read_rows(arguments.folder / "clips.jsonl")[len(read_rows(arguments.out)) :]:
-        video = arguments.folder / row["video"]
-        answers = [engine.ask(video, question(row["options"])) for engine in engines]
-        result = {
-            "right": LETTERS[row["true_option"]],
-            "chosen": [answer.text.removeprefix("Answer:").strip()[:1] for answer in answers],
-            "confidence": [answer.confidence for answer in answers],
-            "tac": [answer.tac.score for answer in answers],
-        }
-        with arguments.out.open("a") as out:
-            print(json.dumps(result), file=out)
-
-    results = read_rows(arguments.out)
-    right = np.array([[chosen == r["right"] for chosen in r["chosen"]] for r in results], float)
-    change = right[:, 1] - right[:, 0]
-    report("clips", len(results), "accuracy, exact and int8", *right.mean(0))
+    arguments.out.mkdir(parents=True, exist_ok=True)
+    exact, lossy = (
+        answer_all(arguments.folder, arguments.out / name, num_frames=arguments.frames, quantize=q)
+        for name, q in (("exact.jsonl", None), ("int8.jsonl", "int8"))
+    )
+    change = lossy["right"].astype(float) - exact["right"]
+    report("clips", len(change), "exact", exact["right"].mean(), "int8", lossy["right"].mean())
     report("change", change.mean(), "standard error", change.std(ddof=1) / len(change) ** 0.5)
-    report("same choice", np.mean([len(set(r["chosen"])) == 1 for r in results]))
+    report("same choice", np.mean(exact["chosen"] == lossy["chosen"]))
     for score in ("confidence", "tac"):
-        report(f"mean shift in {score}", np.abs(np.diff([r[score] for r in results])).mean())
+        report(f"mean shift in {score}", np.abs(lossy[score] - exact[score]).mean())
 
 
 if __name__ == "__main__":

@@ -1,6 +1,5 @@
 """The faster layers against the ones that they replace."""
 
-import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -84,14 +83,20 @@ def test_int8_is_refused_where_it_cannot_run(checkpoint):
         SmartSight(checkpoint, device="cpu", dtype="bfloat16", quantize="int8")
 
 
-def test_spreading_work_over_cores_leaves_thread_counts_as_they_were():
-    cores = torch.get_num_threads()
-    items = range(2 * cores + 1)
-    results = list(map_on_cores(lambda n: (n, threading.get_ident()), items))
+@needs_x86
+@pytest.mark.parametrize("shift", [-9, 0, 9])
+def test_int8_products_stay_near_the_exact_ones(shift):
+    layer, x = nn.Linear(64, 32), torch.randn(2, 600, 64) + shift
+    exact = layer(x)
+    assert (linear.pack_int8(layer)(x) - exact).norm() < 0.02 * exact.norm()
 
-    assert [n for n, _ in results] == list(items)
-    assert results[0][1] != threading.get_ident()
+
+def test_work_runs_a_core_each_and_leaves_thread_settings_as_they_were():
+    cores, before = torch.get_num_threads(), torch.__config__.parallel_info()
+    items = range(2 * cores + 1)
+    results = list(map_on_cores(lambda n: (n, torch.get_num_threads()), items))
+
+    assert results == [(n, 1) for n in items[:-1]] + [(items[-1], cores)]
     with ThreadPoolExecutor(1) as pool:
-        assert (torch.get_num_threads(), pool.submit(torch.get_num_threads).result()) == (
-            cores,
-        ) * 2
+        assert pool.submit(torch.get_num_threads).result() == cores
+    assert torch.__config__.parallel_info() == before

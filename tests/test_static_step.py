@@ -143,11 +143,11 @@ def test_the_cuda_kernel_gets_and_gives_the_right_shapes():
         attend = StepAttention(
             prefix=new(1, 2, 20, 4, 224, 128),
             slot_bias=new(20, 1, 1, 224),
-            block_bias=new(21, 1, 1, 1, dtype=torch.float32),
+            block_bias=new(21, 1, 1, dtype=torch.float32),
             suffix=new(1, 2, 16, 4, 128, 128),
-            suffix_bias=new(1, 1, 1, 128),
             index=new(1, dtype=torch.long),
         )
         output = attend(0, new(16, 28, 1, 128), new(16, 4, 1, 128), new(16, 4, 1, 128), 0.1)
+        share = attend.mean_share(16)
     assert (output.shape, output.dtype) == ((16, 1, 28, 128), torch.bfloat16)
-    assert attend.shares[0].shape == (21, 16, 4, 7)
+    assert share.shape == (16, 21)

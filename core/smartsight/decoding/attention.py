@@ -44,7 +44,6 @@ class PrefillAttention:
         return output.transpose(1, 2)
 
 
-@dataclass
 class StepAttention:
     """One new token for each of R rows, over one copy of the prompt and each row's own suffix.
 
@@ -53,32 +52,50 @@ class StepAttention:
     the attention that each block received, so no score per key is ever stored.
     """
 
-    prefix: Tensor  # [L, 2, B, H, M, D]
-    slot_bias: Tensor  # [B, 1, 1, M]: -inf on empty slots
-    block_bias: Tensor  # [B + 1, 1, 1, 1]: -inf on empty blocks
-    suffix: Tensor  # [L, 2, R, H, S, D]
-    suffix_bias: Tensor  # [1, 1, 1, S]: -inf after `index`
-    index: Tensor  # [1]: where in the suffix the new token goes
-    shares: list[Tensor] = field(default_factory=list)  # per layer: [B + 1, R, H, G], suffix last
+    def __init__(
+        self,
+        prefix: Tensor,  # [L, 2, B, H, M, D]
+        slot_bias: Tensor,  # [B, 1, 1, M]: -inf on empty slots
+        block_bias: Tensor,  # [B + 1, 1, 1]: -inf on empty blocks
+        suffix: Tensor,  # [L, 2, R, H, S, D]
+        index: Tensor,  # [1]: where in the suffix the new token goes
+    ) -> None:
+        # Split once: on a CPU, every operation in a layer costs about the same few microseconds.
+        self._prefix_keys, self._prefix_values = (x.unbind() for x in prefix.unbind(1))
+        self._suffix_keys, self._suffix_values = (x.unbind() for x in suffix.unbind(1))
+        self._slot_bias, self._block_bias, self._index = slot_bias, block_bias, index
+        later = torch.arange(suffix.shape[4], device=suffix.device) > index
+        self._suffix_bias = suffix.new_zeros(1, 1, 1, len(later)).masked_fill_(later, -torch.inf)
+        self._shares: list[Tensor] = []  # per layer: [B + 1, H, R * G]
 
     def __call__(
         self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float
     ) -> Tensor:
         rows, heads, _, size = key.shape
-        prefix, suffix = self.prefix[layer], self.suffix[layer]
-        suffix.index_copy_(3, self.index, torch.stack([key, value]))
+        keys = self._suffix_keys[layer].index_copy_(2, self._index, key)
+        values = self._suffix_values[layer].index_copy_(2, self._index, value)
         query = query.reshape(rows, heads, -1, size)  # [R, H, G, D]
-        own, own_lse = _attend(query, suffix, self.suffix_bias, scale)
-        together = query.transpose(0, 1).flatten(1, 2).expand(prefix.shape[1], -1, -1, -1)
-        shared, shared_lse = _attend(together, prefix, self.slot_bias, scale)  # [B, H, R * G, ...]
+        own, own_lse = _attend(query, keys, values, self._suffix_bias, scale)
+        keys, values = self._prefix_keys[layer], self._prefix_values[layer]
+        together = _rows_as_queries(query).expand(keys.shape[0], -1, -1, -1)
+        shared, shared_lse = _attend(together, keys, values, self._slot_bias, scale)
 
-        def merged(blocks: Tensor, last: Tensor) -> Tensor:
-            return torch.cat([blocks.unflatten(2, (rows, -1)).transpose(1, 2), last[None]])
-
-        share = (merged(shared_lse, own_lse) + self.block_bias).softmax(0)
-        self.shares.append(share)
-        output = (merged(shared, own) * share[..., None]).sum(0)
+        lse = torch.cat([shared_lse, _rows_as_queries(own_lse)])
+        share = lse.add_(self._block_bias).softmax(0)
+        self._shares.append(share)
+        output: Tensor = (torch.cat([shared, _rows_as_queries(own)]) * share.unsqueeze(3)).sum(0)
+        if rows > 1:
+            output = output.unflatten(1, (rows, -1)).transpose(0, 1)
         return output.to(query.dtype).reshape(rows, 1, -1, size)
+
+    def mean_share(self, rows: int) -> Tensor:
+        """Attention [R, B + 1] to each block and, last, the suffix, over heads and layers."""
+        return torch.stack(self._shares).unflatten(3, (rows, -1)).mean((0, 2, 4)).T
+
+
+def _rows_as_queries(x: Tensor) -> Tensor:
+    """[R, H, G, ...] as [1, H, R * G, ...]."""
+    return x if x.shape[0] == 1 else x.transpose(0, 1).flatten(1, 2).unsqueeze(0)
 
 
 def install(network: Any) -> None:
@@ -101,14 +118,16 @@ def _dispatch(
     return attend(module.layer_idx, query, key, value, scaling), None
 
 
-def _attend(query: Tensor, kv: Tensor, bias: Tensor, scale: float) -> tuple[Tensor, Tensor]:
+def _attend(
+    query: Tensor, keys: Tensor, values: Tensor, bias: Tensor, scale: float
+) -> tuple[Tensor, Tensor]:
     """Attention with its float32 log-sum-exp, which the public function does not return."""
     if query.is_cuda:
         output, lse, *_ = torch.ops.aten._scaled_dot_product_efficient_attention(
-            query, kv[0], kv[1], bias.expand(*query.shape[:3], -1), True, scale=scale
+            query, keys, values, bias.expand(*query.shape[:3], -1), True, scale=scale
         )
         return output, lse[..., : query.shape[2]]  # the kernel pads it to a multiple of 32
     output, lse = torch._scaled_dot_product_flash_attention_for_cpu(
-        query, kv[0], kv[1], attn_mask=bias, scale=scale
+        query, keys, values, attn_mask=bias, scale=scale
     )
     return output, lse

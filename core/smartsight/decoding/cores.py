@@ -1,11 +1,14 @@
 """Running independent pieces of work a core each."""
 
-import threading
+import re
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from functools import cache
+from typing import Any, TypeVar
 
 import torch
+from threadpoolctl import ThreadpoolController
+from torch.__config__ import parallel_info
 
 In = TypeVar("In")
 Out = TypeVar("Out")
@@ -17,26 +20,33 @@ def map_on_cores(work: Callable[[In], Out], items: Sequence[In]) -> Iterator[Out
     Cores that share one operation wait for each other after it, and idle through its serial part.
     """
     cores = torch.get_num_threads()
-    # Only OpenMP lets each thread have its own thread count.
-    spread = len(items) - len(items) % cores if torch.backends.openmp.is_available() else 0
-    ready = threading.Barrier(cores)
-
-    def confine(_: int) -> None:
-        torch.get_num_threads()  # a thread's first call would otherwise undo the next one
-        torch.set_num_threads(1)
-        ready.wait()
+    spread = 0
 
     def without_gradients(item: In) -> Out:
         with torch.inference_mode():
             return work(item)
 
-    if spread:
-        with ThreadPoolExecutor(cores, "smartsight-core") as pool:
-            try:
-                list(pool.map(confine, range(cores)))
-            finally:
-                ready.abort()
-                torch.set_num_threads(cores)  # the workers also set the default for new threads
-            for first in range(0, spread, cores):
-                yield from pool.map(without_gradients, items[first : first + cores])
+    with ThreadPoolExecutor(cores, "smartsight-core", _confine_thread) as pool:
+        if len(items) >= cores and pool.submit(_is_confined).result():
+            spread = len(items) - len(items) % cores
+        for first in range(0, spread, cores):
+            yield from pool.map(without_gradients, items[first : first + cores])
     yield from map(without_gradients, items[spread:])
+
+
+def _confine_thread() -> None:
+    """OpenMP's limit is per thread. `torch.set_num_threads` would change the whole process, and
+    leave MKL in a mode that slows every later attention call."""
+    torch.get_num_threads()  # a thread's first use of PyTorch resets its limit
+    _openmp().limit(limits=1)
+
+
+def _is_confined() -> bool:
+    """False where PyTorch does not use OpenMP, or the user has fixed MKL's thread count."""
+    counts = re.findall(r"(?:at::get_num|mkl_get_max)_threads\(\) : (\d+)", parallel_info())
+    return set(counts) == {"1"}
+
+
+@cache
+def _openmp() -> Any:
+    return ThreadpoolController().select(user_api="openmp")

@@ -24,7 +24,7 @@ class Prefix:
         layers, _, heads, _, size = like.shape
         self.kv = like.new_zeros(layers, 2, blocks, heads, slots, size)
         self.slot_bias = like.new_zeros(blocks, 1, 1, slots)
-        self.block_bias = like.new_zeros(blocks + 1, 1, 1, 1, dtype=torch.float32)
+        self.block_bias = like.new_zeros(blocks + 1, 1, 1, dtype=torch.float32)
         self.next_position = like.new_zeros(1, dtype=torch.long)
 
     def load(self, prompt: Prompt, runs: Sequence[Tensor], place: Tensor) -> None:
@@ -34,7 +34,7 @@ class Prefix:
         used = filled.any(-1, keepdim=True)
         # An empty block is dropped whole afterwards: a softmax over nothing would be NaN.
         self.slot_bias.copy_(torch.where(filled | ~used, 0.0, -torch.inf))
-        self.block_bias[:-1] = torch.where(used, 0.0, -torch.inf)
+        self.block_bias[:-1] = torch.where(used[:, 0], 0.0, -torch.inf)
         self.next_position.fill_(int(prompt.positions.max()) + 1)
         places = place.to(self.kv.device).split([run.shape[3] for run in runs])
         for run, at in zip(runs, places, strict=True):
@@ -139,9 +139,7 @@ def decode_step(
     """Logits [R, V], and attention [R, B + 1] to each block and the suffix, averaged over heads
     and layers. Nothing here depends on a tensor's value, so it captures as one graph."""
     index, tokens = inputs[:1], inputs[1:]
-    later = torch.arange(suffix.shape[4], device=suffix.device) > index
-    bias = suffix.new_zeros(1, 1, 1, len(later)).masked_fill_(later, -torch.inf)
-    attend = StepAttention(prefix.kv, prefix.slot_bias, prefix.block_bias, suffix, bias, index)
+    attend = StepAttention(prefix.kv, prefix.slot_bias, prefix.block_bias, suffix, index)
     hidden = network.get_decoder()(
         input_ids=tokens[:, None],
         position_ids=(prefix.next_position + index).expand(len(tokens), 1),
@@ -149,7 +147,7 @@ def decode_step(
         attend=attend,
     ).last_hidden_state
     logits = network.get_output_embeddings()(hidden[:, 0])
-    return logits.float(), torch.stack(attend.shares).mean((0, 3, 4)).T
+    return logits.float(), attend.mean_share(len(tokens))
 
 
 def _place_tokens(prompt: Prompt, slots: int) -> Tensor:

@@ -4,6 +4,8 @@ On a CPU, dispatching a stock decoder layer's small operations takes as long as 
 products; on a GPU each is a kernel of its own.
 """
 
+import math
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -22,8 +24,7 @@ class FusedDecoderLayer(nn.Module):
         attention, mlp = layer.self_attn, layer.mlp
         self.index, self.scale = attention.layer_idx, attention.scaling
         self.head_size, self.kv_heads = attention.head_dim, attention.config.num_key_value_heads
-        self.epsilon = layer.input_layernorm.variance_epsilon
-        self.norm_weights = (layer.input_layernorm.weight, layer.post_attention_layernorm.weight)
+        self.norms = _norm(layer.input_layernorm), _norm(layer.post_attention_layernorm)
         self.query_key_value = Joined(attention.q_proj, attention.k_proj, attention.v_proj)
         self.output = attention.o_proj
         self.gate_up = Joined(mlp.gate_proj, mlp.up_proj)
@@ -37,8 +38,8 @@ class FusedDecoderLayer(nn.Module):
         attend: PrefillAttention | StepAttention,
         **_: Any,
     ) -> Tensor:
-        rows, tokens, width = hidden.shape
-        heads = self.query_key_value(rms_norm(hidden, (width,), self.norm_weights[0], self.epsilon))
+        rows, tokens, _width = hidden.shape
+        heads = self.query_key_value(self.norms[0](hidden))
         heads = heads.view(rows, tokens, -1, self.head_size).transpose(1, 2)
         turning, value = heads.tensor_split((-self.kv_heads,), dim=1)
         cos, signed_sin = position_embeddings
@@ -46,8 +47,7 @@ class FusedDecoderLayer(nn.Module):
         query, key = turned.tensor_split((-self.kv_heads,), dim=1)
         mixed = attend(self.index, query, key, value, self.scale)
         hidden = self.output(mixed.reshape(rows, tokens, -1)).add_(hidden)
-        normed = rms_norm(hidden, (width,), self.norm_weights[1], self.epsilon)
-        gate, up = self.gate_up(normed).chunk(2, dim=-1)
+        gate, up = self.gate_up(self.norms[1](hidden)).chunk(2, dim=-1)
         output: Tensor = self.down(silu(gate).mul_(up)).add_(hidden)
         return output
 
@@ -57,6 +57,17 @@ def fuse_decoder(decoder: Any) -> None:
     if known and decoder.config.hidden_act == "silu":
         decoder.layers = nn.ModuleList(map(FusedDecoderLayer, decoder.layers))
         decoder.rotary_emb.register_forward_hook(_sign_the_sine)
+
+
+def _norm(stock: Any) -> Callable[[Tensor], Tensor]:
+    weight, epsilon = stock.weight.detach(), stock.variance_epsilon
+    if weight.is_cuda or weight.dtype != torch.float32:
+        return lambda x: rms_norm(x, weight.shape, weight, epsilon)
+    # PyTorch has a fused kernel only for GPUs. This takes half the operations of its CPU version.
+    floor, gain = torch.tensor(math.sqrt(epsilon * len(weight))), weight * math.sqrt(len(weight))
+    return lambda x: (x / torch.linalg.vector_norm(x, dim=-1, keepdim=True).hypot_(floor)).mul_(
+        gain
+    )
 
 
 def _sign_the_sine(_: nn.Module, __: Any, output: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:

@@ -1,4 +1,4 @@
-"""Matrix products on weights packed for FBGEMM, PyTorch's x86 library.
+"""Matrix products on weights packed for PyTorch's x86 libraries.
 
 A decode step is bound by reading the weights, so its time follows their size.
 """
@@ -8,6 +8,8 @@ import math
 import torch
 from scipy.linalg import hadamard
 from torch import Tensor, nn
+
+from smartsight.errors import ModelError
 
 # Half the gap between the smallest half-precision numbers. Weights trained in bfloat16 or
 # float16 lose no more than this when they are packed.
@@ -42,18 +44,30 @@ class HalfLinear(nn.Module):
 
 
 class Int8Linear(nn.Module):
-    """Seven-bit weights and eight-bit activations: AVX2 overflows if both have eight."""
+    """For the vision encoder's large batches, on which oneDNN is faster than FBGEMM."""
 
     def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
         super().__init__()
-        scales = weight.abs().amax(1).double().clamp(min=1e-12) / 63
-        zeros = torch.zeros(len(weight), dtype=torch.long)
-        quantized = torch.quantize_per_channel(weight, scales, zeros, 0, torch.qint8)
-        self._packed = _OPS.linear_prepack(quantized, bias)
+        self._scales, self._bias = _int8_scales(weight), bias
+        self._zeros = torch.zeros(len(weight), dtype=torch.long)
+        levels = (weight / self._scales[:, None]).round_().to(torch.int8)
+        self._packed = torch.ops.onednn.qlinear_prepack(levels, None)
 
     def forward(self, x: Tensor) -> Tensor:
-        with _no_overrides():
-            output: Tensor = _OPS.linear_dynamic(x, self._packed, False)
+        low, high = (float(bound) for bound in x.aminmax())
+        if not math.isfinite(high - low):
+            raise ModelError("The vision encoder gave values that are not finite.")
+        scale = (max(high, 0) - min(low, 0)) / 254 or 1.0  # a level to spare for rounding
+        zero = round(-min(low, 0) / scale)
+        levels, offset = torch.empty(x.shape, dtype=torch.uint8), x.new_tensor(zero + 0.5)
+        # In blocks that stay in cache, and by way of int32: the direct cast is not vectorised.
+        for block, out in zip(x.flatten().split(2**16), levels.view(-1).split(2**16), strict=True):
+            out.copy_(torch.add(offset, block, alpha=1 / scale).int())
+        weights = self._packed, self._scales, self._zeros, self._bias
+        unscaled_float_output: tuple[object, ...] = 1.0, 0, torch.float32, "none", [], ""
+        output: Tensor = torch.ops.onednn.qlinear_pointwise(
+            levels, scale, zero, *weights, *unscaled_float_output
+        )
         return output
 
 
@@ -65,17 +79,24 @@ class EvenedInt8Linear(nn.Module):
         super().__init__()
         size = math.gcd(weight.shape[1], 16)
         self._rotation = torch.tensor(hadamard(size) / math.sqrt(size), dtype=weight.dtype)
-        self._product = Int8Linear(self._rotate(weight), None)
+        weight, zeros = self._rotate(weight), torch.zeros(len(weight), dtype=torch.long)
+        levels = torch.quantize_per_channel(weight, _int8_scales(weight), zeros, 0, torch.qint8)
+        self._packed = _OPS.linear_prepack(levels, None)
         self._bias = bias
 
     def forward(self, x: Tensor) -> Tensor:
         x = self._rotate(x)
         if x.numel() == x.shape[-1]:  # a lone token has its own scale already
-            output = self._product.forward(x)
+            output = self._product(x)
         else:
             scale = x.abs().amax(-1, keepdim=True).clamp_(min=1e-12)
-            output = self._product.forward(x.div_(scale)).mul_(scale)
+            output = self._product(x.div_(scale)).mul_(scale)
         return output if self._bias is None else output.add_(self._bias)
+
+    def _product(self, x: Tensor) -> Tensor:
+        with _no_overrides():
+            output: Tensor = _OPS.linear_dynamic(x, self._packed, False)
+        return output
 
     def _rotate(self, x: Tensor) -> Tensor:
         return x.reshape(-1, len(self._rotation)).mm(self._rotation).view(x.shape)
@@ -109,11 +130,18 @@ def pack_evened_int8(module: nn.Module) -> nn.Module:
     return EvenedInt8Linear(*_weight_and_bias(module))
 
 
+def _int8_scales(weight: Tensor) -> Tensor:
+    """Weights get seven bits and activations eight: AVX2 overflows if both have eight."""
+    return torch.maximum(weight.amax(1), -weight.amin(1)).clamp_(min=1e-12) / 63
+
+
 def _parts(module: nn.Module) -> list[nn.Module]:
     return list(module.parts) if isinstance(module, Joined) else [module]
 
 
 def _weight_and_bias(module: nn.Module) -> tuple[Tensor, Tensor | None]:
     parts = [part for part in _parts(module) if isinstance(part, nn.Linear)]
+    if len(parts) == 1:
+        return parts[0].weight, parts[0].bias
     weight = torch.cat([part.weight for part in parts])
     return weight, None if parts[0].bias is None else torch.cat([part.bias for part in parts])
