@@ -171,3 +171,15 @@ def test_in_bfloat16_a_cached_question_equals_a_cold_one_exactly(checkpoint, cli
     cold, again = (engine.ask(clip, "What?") for _ in range(2))
     assert (cold.usage.cached_input_tokens, again.usage.cached_input_tokens > 0) == (0, True)
     assert_same_answer(again, cold, tol=0)
+
+
+def test_in_bfloat16_a_later_turn_stays_near_a_cold_one(checkpoint, clip):
+    engine = SmartSight(checkpoint, device="cpu", dtype="bfloat16", seed=0, max_new_tokens=1)
+    engine.chat(clips.turn(clip))
+    messages = [*clips.turn(clip), Message("assistant", "Blocks."), Message("user", "Why?")]
+    cached = engine.chat(messages)
+    engine.cache.clear()
+    cold = engine.chat(messages)
+
+    assert cached.usage.cached_input_tokens > cold.usage.cached_input_tokens == 0
+    assert cached.candidates[0].logprobs == pytest.approx(cold.candidates[0].logprobs, abs=0.1)

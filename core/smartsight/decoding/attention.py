@@ -83,10 +83,10 @@ class StepAttention:
         lse = torch.cat([shared_lse, _rows_as_queries(own_lse)])
         share = lse.add_(self._block_bias).softmax(0)
         self._shares.append(share)
-        output: Tensor = (torch.cat([shared, _rows_as_queries(own)]) * share.unsqueeze(3)).sum(0)
+        output = (torch.cat([shared, _rows_as_queries(own)]) * share.unsqueeze(3)).sum(0)
         if rows > 1:
             output = output.unflatten(1, (rows, -1)).transpose(0, 1)
-        return output.to(query.dtype).reshape(rows, 1, -1, size)
+        return torch.reshape(output.to(query.dtype), (rows, 1, -1, size))
 
     def mean_share(self, rows: int) -> Tensor:
         """Attention [R, B + 1] to each block and, last, the suffix, over heads and layers."""
