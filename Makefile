@@ -13,7 +13,7 @@ $(INSTALLED): pyproject.toml
 
 demo: install
 	$(BIN)/python examples/make_clip.py build/clip.mp4
-	$(BIN)/smartsight ask build/clip.mp4 "What is in this video?" --num-frames 4 --max-new-tokens 60 --seed 0
+	$(BIN)/smartsight ask build/clip.mp4 "Describe this video in one sentence." --num-frames 4 --seed 0
 
 lint: install
 	$(BIN)/ruff check .

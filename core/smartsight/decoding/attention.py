@@ -86,11 +86,11 @@ class StepAttention:
         output = (torch.cat([shared, _rows_as_queries(own)]) * share.unsqueeze(3)).sum(0)
         if rows > 1:
             output = output.unflatten(1, (rows, -1)).transpose(0, 1)
-        return torch.reshape(output.to(query.dtype), (rows, 1, -1, size))
+        return output.to(query.dtype).reshape(rows, 1, -1, size)
 
     def mean_share(self, rows: int) -> Tensor:
         """Attention [R, B + 1] to each block and, last, the suffix, over heads and layers."""
-        return torch.stack(self._shares).unflatten(3, (rows, -1)).mean((0, 2, 4)).T
+        return torch.unflatten(torch.stack(self._shares), 3, (rows, -1)).mean((0, 2, 4)).T
 
 
 def _rows_as_queries(x: Tensor) -> Tensor:
