@@ -59,6 +59,12 @@ def test_attempts_stop_at_the_first_accepted_and_else_keep_the_best(engine, clip
     assert engine.ask(clip, "What?", min_confidence=0, **options).attempts == 1
 
 
+@pytest.mark.parametrize("greedy", [{"temperature": 0}, {"selection": "auto", "num_candidates": 1}])
+def test_greedy_decoding_makes_one_attempt(engine, clip, greedy):
+    gate = {"min_confidence": 1, "max_attempts": 3, "on_low_confidence": "flag"}
+    assert engine.ask(clip, "What?", **gate, **greedy).attempts == 1
+
+
 def test_rejected_text_never_reaches_a_stream(engine, clip):
     with pytest.raises(LowConfidenceError):
         next(engine.stream(clips.turn(clip), min_confidence=1))

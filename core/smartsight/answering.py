@@ -39,6 +39,7 @@ class Call:
         self._seed = secrets.randbits(31) if options.seed is None else options.seed
         num_frames = options.num_frames or runtime.model.family.num_frames
         self._videos = [PendingVideo(v, num_frames, cache, control) for v in videos_in(messages)]
+        self._temperatures = selection.temperatures(options, has_video=bool(self._videos))
 
     def answer(self) -> Answer:
         """With the gate's verdict, which the caller has to enforce."""
@@ -47,7 +48,7 @@ class Call:
             if not gate.applies(self._messages, self._options):
                 return self._attempt(0)
             # Greedy decoding would only give the same answer again.
-            attempts = self._options.max_attempts if self._options.temperature else 1
+            attempts = self._options.max_attempts if any(self._temperatures) else 1
             return gate.judge(self._attempt, attempts, self._options)
 
     def stream(self) -> Generator[str | Answer, None, None]:
@@ -93,7 +94,7 @@ class Call:
             self._runtime.model,
             self._prefill,
             self._workspace,
-            selection.temperatures(options, has_video=bool(self._videos)),
+            self._temperatures,
             (self._seed, attempt),
             options,
             self._control,
