@@ -23,13 +23,19 @@ async def iterate(
 ) -> AsyncGenerator[T, None]:
     cancel = threading.Event()
     items = start(cancel)
+    stepping = threading.Lock()  # a generator cannot be closed while it runs
 
     def following() -> T | None:
-        return next(items, None)
+        with stepping:
+            return next(items, None)
+
+    def close() -> None:
+        with stepping:
+            items.close()
 
     try:
         while (item := await asyncio.wrap_future(worker.submit(following))) is not None:
             yield item
     finally:
         cancel.set()
-        worker.submit(items.close)  # the worker has one thread, so this follows a running step
+        worker.submit(close)

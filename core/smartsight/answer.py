@@ -97,11 +97,11 @@ class Answer(BaseModel, frozen=True):
 
     @property
     def token_ids(self) -> tuple[int, ...]:
-        return self.candidates[self.winner].token_ids
+        return self.candidates[self.winner].token_ids if self.candidates else ()
 
     @property
     def vav_token(self) -> int | None:
-        return self.candidates[self.winner].vav_token
+        return self.candidates[self.winner].vav_token if self.candidates else None
 
     @property
     def moment_s(self) -> float | None:

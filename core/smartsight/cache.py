@@ -69,5 +69,13 @@ class CallCache:
         self._current[key] = value
         self.shared.put(key, value)
 
+    def hold(self, key: Hashable, value: object) -> None:
+        """For this call alone."""
+        self._current[key] = value
+
+    def clear(self) -> None:
+        self.shared.clear()
+        self._current, self._previous = {}, {}
+
     def next_conversation(self) -> None:
         self._previous, self._current = self._current, {}

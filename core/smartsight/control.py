@@ -32,19 +32,19 @@ class Control:
         """Called between steps, where stopping leaves nothing half done."""
         if self.on_progress:
             self.on_progress(Progress(stage, done, total))
-        self._raise_if_cancelled()
+        self.raise_if_stopped()
 
     @contextmanager
     def holding(self, lock: "threading.RLock") -> Iterator[None]:
         """Hold the lock. A call that is waiting its turn can be cancelled too."""
         while not lock.acquire(timeout=_LOCK_POLL_S):
-            self._raise_if_cancelled()
+            self.raise_if_stopped()
         try:
             yield
         finally:
             lock.release()
 
-    def _raise_if_cancelled(self) -> None:
+    def raise_if_stopped(self) -> None:
         if self.cancel and self.cancel.is_set():
             raise CancelledError("The call was cancelled.")
         if self.timeout_s and time.monotonic() - self.started_s > self.timeout_s:

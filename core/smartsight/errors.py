@@ -39,6 +39,14 @@ class OutOfTokensError(SmartSightError):
     """The tokens ran out before an answer's JSON was complete."""
 
 
+class OutOfMemoryError(SmartSightError):
+    """A call ran out of memory twice, the second time with an empty cache."""
+
+
+class StoreError(SmartSightError):
+    """A library's store cannot be opened or written."""
+
+
 class LowConfidenceError(SmartSightError):
     """The gate rejected the answer. `answer` is that `Answer`, with its text and scores."""
 

@@ -1,7 +1,9 @@
 """JSON Lines files: those that users write, and results that grow a row at a time."""
 
+import io
 import json
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,17 +16,24 @@ from smartsight.errors import InputError
 
 Row = TypeVar("Row", bound=BaseModel)
 FilePath = str | os.PathLike[str]
+_UNDECODED = re.compile("[\udc80-\udcff]")
 
 
 def numbered_lines(path: FilePath) -> Iterator[tuple[int, str]]:
-    """The lines that are not blank, counted from 1."""
+    """The lines that are not blank, counted from 1, of UTF-8 or UTF-16 text."""
     try:
-        with Path(path).open(encoding="utf-8-sig") as file:
-            yield from ((n, line) for n, line in enumerate(file, start=1) if line.strip())
+        with Path(path).open("rb") as raw:
+            encoding = json.detect_encoding(raw.peek(4)[:4])
+            with io.TextIOWrapper(raw, encoding, "surrogateescape") as file:
+                for number, line in enumerate(file, start=1):
+                    if _UNDECODED.search(line):
+                        raise InputError(f"{os.fspath(path)}, line {number}: this is not UTF-8.")
+                    if (line := line.lstrip("\ufeff")).strip():  # joined files have several marks
+                        yield number, line
     except OSError as error:
         raise InputError(f"Cannot read {os.fspath(path)!r}: {error.strerror}.") from error
     except UnicodeError as error:
-        raise InputError(f"Cannot read {os.fspath(path)!r}: it is not UTF-8 text.") from error
+        raise InputError(f"Cannot read {os.fspath(path)!r}: it is not text.") from error
 
 
 def parse(path: FilePath, number: int, line: str, model: type[Row]) -> Row:

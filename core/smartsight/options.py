@@ -7,12 +7,20 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationError, field_validator
 
 from smartsight.errors import InputError
+from smartsight.limits import MAX_CANDIDATES, MAX_FRAMES
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolVLM2-500M-Video-Instruct"
+DEFAULT_ENCODER = "google/siglip-base-patch16-224"
+_PATHS = "media_root", "calibration", "encoder", "speech_model"
 
 
 class _Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    @field_validator(*_PATHS, mode="before", check_fields=False)
+    @classmethod
+    def _accept_paths(cls, value: object) -> object:
+        return os.fspath(value) if isinstance(value, os.PathLike) else value
 
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> Self:
@@ -66,13 +74,36 @@ class LoadOptions(_Settings):
         return None if value is None else str(value).removeprefix("torch.")
 
 
-class Options(_Settings):
+class Access(_Settings):
+    """Which videos and images may be read."""
+
+    media_root: str | None = Field(default=None, description="refuse any path outside this folder")
+    private_hosts: tuple[str, ...] = Field(
+        default=(), description="hosts to download from though they are not public; * is any"
+    )
+    max_download_bytes: int = Field(default=2**31, ge=0, description="0 refuses every download")
+    download_timeout_s: float = Field(default=300, gt=0, description="for one whole download")
+
+    @field_validator("private_hosts", "stop", "choices", mode="before", check_fields=False)
+    @classmethod
+    def _accept_one_or_none(cls, value: object) -> object:
+        if value is None:
+            return ()
+        return (value,) if isinstance(value, str) else value
+
+
+class Options(Access):
     """How a question is answered. Give these at construction, per call, or both."""
 
     num_frames: int | None = Field(
-        default=None, ge=1, le=1024, description="frames per video; by default the model family's"
+        default=None,
+        ge=1,
+        le=MAX_FRAMES,
+        description="frames per video; by default the model family's",
     )
-    num_candidates: int = Field(default=10, ge=1, le=256, description="answers to sample (N)")
+    num_candidates: int = Field(
+        default=10, ge=1, le=MAX_CANDIDATES, description="answers to sample (N)"
+    )
     temperature: float = Field(default=0.7, ge=0, description="0 is greedy decoding with a score")
     max_new_tokens: int = Field(default=256, ge=1, description="the longest answer, in tokens")
     min_new_tokens: int = Field(
@@ -123,13 +154,6 @@ class Options(_Settings):
         default="raise", description="what becomes of a rejected answer"
     )
 
-    @field_validator("stop", "choices", mode="before")
-    @classmethod
-    def _accept_one_or_none(cls, value: object) -> object:
-        if value is None:
-            return ()
-        return (value,) if isinstance(value, str) else value
-
     @field_validator("choices")
     @classmethod
     def _require_a_choice(cls, choices: tuple[str, ...]) -> tuple[str, ...]:
@@ -137,7 +161,24 @@ class Options(_Settings):
             raise ValueError("give two or more choices, each once")
         return choices
 
-    @field_validator("calibration", mode="before")
-    @classmethod
-    def _accept_paths(cls, value: object) -> object:
-        return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+class IndexOptions(_Settings):
+    """How a library's videos are split and embedded."""
+
+    encoder: str | None = Field(
+        default=None, description=f"a SigLIP model; by default the store's, or {DEFAULT_ENCODER}"
+    )
+    max_segment_s: float = Field(default=20, ge=1, le=120, description="a longer shot is split")
+    speech: bool = Field(default=False, description="transcribe videos that have no subtitles")
+    speech_model: str = Field(default="openai/whisper-base", description="a Whisper model")
+    device: str | None = LoadOptions.model_fields["device"]  # type: ignore[assignment]
+    local_files_only: bool = Field(default=False, description="download nothing")
+
+
+class SourceOptions(_Settings):
+    """Which of a library's segments a question is answered from."""
+
+    min_relevance: float = Field(
+        default=0.25, ge=0, le=1, description="abstain if no segment is this relevant"
+    )
+    max_ranges: int = Field(default=2, ge=1, description="how many ranges the model may be shown")

@@ -19,6 +19,7 @@ from pydantic import ConfigDict, Field, SecretStr, model_validator
 from smartsight import InputError, ModelError
 from smartsight.confidence.profile import profile_for
 from smartsight.messages import media_in
+from smartsight.request import Request
 from smartsight_integrations._settings import EngineSettings
 from smartsight_integrations.langchain import arguments, structured
 from smartsight_integrations.langchain.errors import for_langchain
@@ -162,7 +163,8 @@ class ChatSmartSight(EngineSettings, BaseChatModel):
         with for_langchain():
             weights = self._for_call(kwargs).get_engine().fingerprint
             profile = profile_for(weights, kwargs.get("calibration", self.calibration))
-            media = [part.digest() for part in media_in(to_engine(messages))]
+            access = Request.parse(self._options(None, kwargs))
+            media = [part.fetched(access).digest() for part in media_in(to_engine(messages))]
         return {_CACHE_KEY: [weights, profile.model_dump_json(), *media]}
 
     def _for_call(self, kwargs: Mapping[str, Any]) -> Self:

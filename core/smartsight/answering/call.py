@@ -6,6 +6,8 @@ from contextlib import ExitStack
 
 from smartsight.answer import Answer, Candidate, Reasoning, Streamed
 from smartsight.answering.closed import choose, verify
+from smartsight.answering.memory import MemoryGuard
+from smartsight.answering.sizing import refuse_if_far_too_long
 from smartsight.answering.writing import Writing
 from smartsight.cache import CallCache
 from smartsight.confidence import gate
@@ -30,10 +32,12 @@ class Call:
         control: Control,
     ) -> None:
         self._runtime, self._cache, self._messages = runtime, cache, messages
-        self._options, self._control = options, control
+        self._options, self._guard = options, MemoryGuard(runtime, cache, control)
+        self._control = self._guard.control
         self._seed = secrets.randbits(31) if options.seed is None else options.seed
-        profile = profile_for(runtime.model.fingerprint, options.calibration)
-        self._assessor = Assessor(runtime, profile, options, len(videos_in(messages)))
+        self._profile = profile_for(runtime.model.fingerprint, options.calibration)
+        self._videos = len(videos_in(messages))
+        self._sent = "", ""
 
     def answer(self) -> Answer:
         """With the gate's verdict, which the caller has to enforce."""
@@ -49,9 +53,13 @@ class Call:
         )
 
     def candidates(self) -> tuple[Candidate, ...]:
-        view = self._view(0)
-        with self._runtime.exclusive(self._control), ExitStack() as stack:
-            return self._start(view, 0, stack).candidates()
+        def write_all() -> tuple[Candidate, ...]:
+            self._begin()
+            view = self._view(0)
+            with self._runtime.exclusive(self._control), ExitStack() as stack:
+                return self._start(view, 0, stack).candidates()
+
+        return self._guard.call(write_all)
 
     def count_tokens(self) -> int:
         messages = instructed(as_plain_turns(self._messages), self._options)
@@ -61,26 +69,46 @@ class Call:
 
     def stream(self) -> Generator[Streamed, None, None]:
         """Ungated. The model is free between pieces, so a slow reader holds up nobody."""
-        sent, view = ("", ""), self._view(0)
+        return self._guard.iterate(self._stream)
+
+    def _stream(self) -> Generator[Streamed, None, None]:
+        self._begin()
+        view = self._view(0)
         with ExitStack() as stack:
             with self._runtime.exclusive(self._control):
                 writing = self._start(view, 0, stack)
                 writing.choose()
             while not writing.finished:
-                yield from pieces(writing.settled, sent)
-                sent = writing.settled
+                yield from self._unsent(writing.settled)
                 with self._runtime.exclusive(self._control):
                     writing.advance()
             with self._runtime.exclusive(self._control):
                 answer = writing.conclude()
-        yield from pieces((answer.reasoning, answer.text), sent)
+        yield from self._unsent((answer.reasoning, answer.text))
         yield answer
 
+    def _unsent(self, written: tuple[str, str]) -> Iterator[Streamed]:
+        """A second try, after memory ran out, writes the same text from its start."""
+        sent = self._sent
+        self._sent = max(sent[0], written[0], key=len), max(sent[1], written[1], key=len)
+        return pieces(written, sent)
+
+    def _begin(self) -> None:
+        """Each try starts with no evidence from an earlier one."""
+        refuse_if_far_too_long(
+            self._runtime, self._cache, self._messages, self._options, self._control
+        )
+        self._assessor = Assessor(self._runtime, self._profile, self._options, self._videos)
+
     def _judged(self, attempt: Callable[[View, int], Answer], by_chance: bool) -> Answer:
-        attempts = self._attempts(attempt, by_chance)
-        if gate.applies(self._messages, self._options):
-            return gate.judge(attempts, self._options)
-        return next(attempts)
+        def judge() -> Answer:
+            self._begin()
+            attempts = self._attempts(attempt, by_chance)
+            if gate.applies(self._messages, self._options):
+                return gate.judge(attempts, self._options)
+            return next(attempts)
+
+        return self._guard.call(judge)
 
     def _attempts(
         self, attempt: Callable[[View, int], Answer], by_chance: bool

@@ -18,6 +18,7 @@ from smartsight.confidence.signals import Evidence
 from smartsight.decoding.draft import Draft
 from smartsight.decoding.prefill import Prefill
 from smartsight.decoding.runtime import Runtime
+from smartsight.errors import ModelError
 from smartsight.language import replies, words
 from smartsight.language.words import Piece
 from smartsight.options import Options
@@ -151,6 +152,10 @@ class Assessor:
         return assessment
 
     def _pooled(self, kind: Kind, signals: Sequence[Signals]) -> NDArray[np.float64]:
+        # Checked here, because `min` and `max` would pass over a NaN.
+        for name, value in (pair for own in signals for pair in own.items()):
+            if not math.isfinite(value):
+                raise ModelError(f"The signal {name} is {value}, so the answer cannot be scored.")
         self._earlier[kind].append(np.array([self.profile.log_odds(kind, s) for s in signals]))
         mean: NDArray[np.float64] = np.mean(self._earlier[kind], axis=0)
         return mean

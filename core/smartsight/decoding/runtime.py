@@ -30,8 +30,9 @@ class Runtime:
         self.device, self.dtype = model.device, model.dtype
         self.tuning = tuning_for(self.device, model.is_stock)
         self.workspaces = Workspaces(model.network, self.tuning)
-        # Async calls queue here. They would only wait for the lock in the loop's own threads.
-        self.worker = ThreadPoolExecutor(1, "smartsight")
+        # Async calls run here, since waiting for the lock would use up the loop's own threads.
+        # There are several, so that a slow file or download does not hold up the other calls.
+        self.worker = ThreadPoolExecutor(16, "smartsight")
         self._lock = threading.RLock()
         self._caches: WeakValueDictionary[int, ByteCache] = WeakValueDictionary()
         attention.install(model.network)
@@ -47,6 +48,11 @@ class Runtime:
     def cache(self, limit_bytes: int) -> ByteCache:
         """Engines with the same limit share one cache."""
         return self._caches.setdefault(limit_bytes, ByteCache(limit_bytes))
+
+    def drop_caches(self) -> None:
+        for cache in list(self._caches.values()):
+            cache.clear()
+        self.workspaces.clear()
 
     @contextmanager
     def exclusive(self, control: Control) -> Iterator[None]:

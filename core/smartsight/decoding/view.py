@@ -1,5 +1,6 @@
 """One set of frames from a conversation's videos, and the prompts that show them."""
 
+import copy
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -16,7 +17,8 @@ from smartsight.models.family import Layout
 from smartsight.models.prompt import Prompt, build_prompt, check_fits
 from smartsight.options import Options
 from smartsight.scoring import Tac, segment_starts, tac_score
-from smartsight.video import Video
+from smartsight.video import Image, Video
+from smartsight.video.url import Url
 
 # Each look moves the frames by this share of their spacing. The golden ratio never comes back to
 # a place, and always lands in the widest gap.
@@ -45,7 +47,7 @@ class View:
             PendingVideo(part, num_frames, phase, cache, control)
             if isinstance(part, Video)
             else PendingImage(part, cache, control)
-            for part in media_in(messages)
+            for part in fetch_media(messages, options, cache, control)
         ]
         self.digests = tuple(pending.digest for pending in self._pending)
 
@@ -89,3 +91,17 @@ class View:
             return None
         sizes = [video.layout.step_tokens for video in self.videos for _ in video.layout.times_s]
         return tac_score(attention / sizes, self.segment_starts)
+
+
+def fetch_media(
+    messages: Sequence[Message], options: Options, cache: CallCache, control: Control
+) -> list[Video | Image]:
+    """A URL is downloaded once for a call, whatever its attempts and its questions."""
+    fetched = []
+    for part in media_in(messages):
+        if isinstance(url := part.source, Url):
+            part = copy.copy(part)
+            part.source = cache.get(("download", url)) or part.fetched(options, control).source
+            cache.hold(("download", url), part.source)
+        fetched.append(part.fetched(options, control))
+    return fetched

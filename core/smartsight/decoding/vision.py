@@ -21,6 +21,8 @@ from smartsight.models.layout import lay_out_image, lay_out_video
 from smartsight.scoring import Motion, measure_motion
 from smartsight.video import Frames, Image, Video, image
 
+_LONGEST_SIDE = 1920  # no family looks at more, and 4K frames would take four times the memory
+
 
 @dataclass(frozen=True)
 class Encoded:
@@ -117,7 +119,7 @@ class PendingVideo(Pending):
         if known and cache.get(feature_key(known.digest)):
             self.digest = known.digest
             return
-        self._frames = video.sample(num_frames, control, phase)
+        self._frames = video.sample(num_frames, control, phase, _LONGEST_SIDE)
         self.digest = self._frames.digest()
         if fingerprint and fingerprint == video.fingerprint():
             cache.put(("file", fingerprint, num_frames, phase), _KnownDigest(self.digest))

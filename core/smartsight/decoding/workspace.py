@@ -110,6 +110,9 @@ class Workspaces:
         self._network, self._tuning = network, tuning
         self._idle: dict[tuple[int, int], Workspace] = {}
 
+    def clear(self) -> None:
+        self._idle.clear()
+
     @contextmanager
     def lend(self, prompt: Prompt, runs: Sequence[Tensor]) -> Iterator[Workspace]:
         """Enter under the model's lock. Leaving needs none, so a dropped stream can."""

@@ -109,7 +109,7 @@ def _open_signals(record: Record, word_formula: Formula) -> Signals:
 
 def best_rule(header: Header, records: Sequence[Record], minimum: int = MIN_EXAMPLES) -> Rule:
     """The highest word F1, less a standard error, so that greedy decoding wins unless another
-    rule is clearly better."""
+    rule is clearly better. With too few rows to measure any, the paper's."""
     if not header.compared_tokens or header.settings.selection != "auto":
         return header.rule  # the candidates did not run far enough to tell
     records = [record for record in records if record.candidates and record.has_references]
@@ -119,7 +119,7 @@ def best_rule(header: Header, records: Sequence[Record], minimum: int = MIN_EXAM
         return float(gains.mean() - gains.std() / np.sqrt(len(gains)))
 
     rules: tuple[Rule, ...] = get_args(Rule)
-    return max(rules, key=assured_gain) if len(records) >= minimum else "greedy"
+    return max(rules, key=assured_gain) if len(records) >= minimum else "tac"
 
 
 def _pick(record: Record, rule: Rule) -> Grade:

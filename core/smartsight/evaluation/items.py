@@ -2,7 +2,6 @@
 
 import hashlib
 from collections import Counter
-from pathlib import Path
 from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
@@ -12,6 +11,7 @@ from smartsight.answer import Kind
 from smartsight.errors import InputError
 from smartsight.language import replies
 from smartsight.options import Options
+from smartsight.video.sources import beside
 
 DESCRIBE = "Describe what happens in this video in one or two sentences."
 _TRUTHS = {"yes": True, "true": True, "no": False, "false": False}
@@ -88,7 +88,7 @@ def read_items(path: jsonl.FilePath) -> list[Item]:
     items = []
     for number, line in jsonl.numbered_lines(path):
         row = jsonl.parse(path, number, line, Row)
-        video = row.video if "://" in row.video else str(Path(path).resolve().parent / row.video)
+        video = beside(path, row.video)
         items.append(
             Item.model_validate(row.model_dump() | {"id": row.id or str(number), "video": video})
         )

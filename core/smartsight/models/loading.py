@@ -1,6 +1,7 @@
 """From a hub id, a folder or a caller's own model to a `VideoModel`."""
 
 import copy
+import logging
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -104,3 +105,18 @@ def naming_errors(name: str) -> Iterator[None]:
         yield
     except (OSError, ValueError, SafetensorError) as error:
         raise ModelError(f"Cannot load model {name!r}: {error}") from error
+
+
+@contextmanager
+def without_warnings(logger_name: str) -> Iterator[None]:
+    """For a model that makes transformers warn of things that no user can change."""
+
+    def keep(record: logging.LogRecord) -> bool:
+        return record.levelno > logging.WARNING
+
+    logger = logging.getLogger(logger_name)
+    logger.addFilter(keep)
+    try:
+        yield
+    finally:
+        logger.removeFilter(keep)

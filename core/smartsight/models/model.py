@@ -76,14 +76,18 @@ class VideoModel:
 
     @cached_property
     def fingerprint(self) -> str:
-        """From a few values of every weight, rounded so that the loaded precision is lost."""
-        samples = (
-            weight.detach().flatten()[:16].bfloat16().half().cpu().numpy().tobytes()
-            if type(weight) is torch.nn.Parameter and not weight.is_meta
-            else repr(tuple(weight.shape)).encode()
-            for weight in self.network.parameters()
-        )
-        return hashlib.sha256(b"".join(sorted(samples))).hexdigest()[:16]
+        return fingerprint_of(self.network)
+
+
+def fingerprint_of(network: torch.nn.Module) -> str:
+    """From a few values of every weight, rounded so that the loaded precision is lost."""
+    samples = (
+        weight.detach().flatten()[:16].bfloat16().half().cpu().numpy().tobytes()
+        if type(weight) is torch.nn.Parameter and not weight.is_meta
+        else repr(tuple(weight.shape)).encode()
+        for weight in network.parameters()
+    )
+    return hashlib.sha256(b"".join(sorted(samples))).hexdigest()[:16]
 
 
 def context_tokens(text_config: Any) -> int:

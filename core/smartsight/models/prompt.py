@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
+import numpy as np
 import torch
 from jinja2 import TemplateError
 from torch import Tensor
@@ -21,6 +22,7 @@ from smartsight.video import Image
 # control token that a user wrote keeps the tokenizer from seeing that token.
 _BREAK = "\uffff"
 _ROOM_FOR_ANSWER = 64
+_ESTIMATE_ERROR = 0.05
 
 
 @dataclass(frozen=True)
@@ -84,22 +86,26 @@ def encode_text(model: VideoModel, text: str) -> list[int]:
     return _encode(model.processor, _as_text(text, _control_start(model.processor)))
 
 
-def check_fits(model: VideoModel, prompt: Prompt, layouts: Sequence[Layout]) -> None:
-    if (excess := len(prompt) - model.context_tokens) < 0:
-        return
+def check_fits(
+    model: VideoModel, prompt: Prompt, layouts: Sequence[Layout], steps: Sequence[int] = ()
+) -> None:
+    """With `steps`, an estimate for videos of that many time steps, from a prompt with fewer."""
+    shown = [(own, at) for own, at in zip(layouts, prompt.slots, strict=True) if own.is_video]
     # Tokens per time step, with the text that stands between two of them.
-    videos = [
-        (own.steps, (int(at[-1] - at[0]) + 1) / own.steps)
-        for own, at in zip(layouts, prompt.slots, strict=True)
-        if own.is_video
-    ]
+    costs = [(int(at[-1] - at[0]) + 1) / own.steps for own, at in shown]
+    had = [own.steps for own, _ in shown]
+    videos = list(zip(steps or had, costs, strict=True))
+    length = len(prompt) + int(np.dot(np.subtract(steps or had, had), costs))
+    if (excess := length - model.context_tokens) < bool(steps) * length * _ESTIMATE_ERROR:
+        return
     advice = "Shorten the conversation."
-    for steps in range(1, max((steps for steps, _ in videos), default=0)):
-        if sum(max(had - steps, 0) * cost for had, cost in videos) >= excess + _ROOM_FOR_ANSWER:
-            frames = steps * model.family.frames_per_step(model.network.config)
+    room = _ROOM_FOR_ANSWER + bool(steps) * model.context_tokens * _ESTIMATE_ERROR
+    for fewer in range(1, max(steps or had, default=0)):
+        if sum(max(own - fewer, 0) * cost for own, cost in videos) >= excess + room:
+            frames = fewer * model.family.frames_per_step(model.network.config)
             advice = f"num_frames={frames} would fit."
     raise PromptTooLongError(
-        f"The prompt has {len(prompt)} tokens, and the model's context holds "
+        f"The prompt has {'about ' * bool(steps)}{length} tokens, and the model's context holds "
         f"{model.context_tokens}. {advice}"
     )
 

@@ -1,1 +1,1 @@
-"""Matching text with pictures."""
+"""Finding things in videos: cuts, subtitles and speech, and the image-text encoder."""

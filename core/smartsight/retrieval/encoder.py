@@ -1,9 +1,7 @@
 """An image-text encoder, which puts pictures and sentences in one space."""
 
-import logging
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from functools import cache, partial
 from typing import Any
 
@@ -16,9 +14,10 @@ from transformers import AutoModel, AutoProcessor
 
 from smartsight.decoding import kernels
 from smartsight.decoding.cores import map_on_cores
-from smartsight.models.loading import naming_errors
+from smartsight.errors import ModelError
+from smartsight.models.loading import naming_errors, without_warnings
+from smartsight.models.model import fingerprint_of
 
-DEFAULT_ENCODER = "google/siglip-base-patch16-224"
 _TEXT_BATCH = 32
 
 
@@ -27,12 +26,16 @@ class ImageTextEncoder:
 
     def __init__(self, name: str, device: torch.device, local_files_only: bool) -> None:
         hub: dict[str, Any] = {"trust_remote_code": False, "local_files_only": local_files_only}
-        with naming_errors(name), _without_token_id_warnings():
+        # SigLIP's config names start and end tokens outside its vocabulary. Nothing reads them.
+        with naming_errors(name), without_warnings("transformers.configuration_utils"):
             self._processor = AutoProcessor.from_pretrained(name, **hub)
             network = AutoModel.from_pretrained(name, dtype=torch.float32, **hub)
+        if not hasattr(network, "logit_bias"):
+            raise ModelError(f"{name!r} is not a SigLIP model.")
         self._network, self._device = network.to(device).eval(), device
         self._positions: int = network.config.text_config.max_position_embeddings
         self._lock = threading.Lock()
+        self.fingerprint = fingerprint_of(network)
         kernels.install_vision(self._network)
 
     def pictures(self, pixels: Sequence[NDArray[np.uint8]]) -> Tensor:
@@ -83,22 +86,10 @@ class ImageTextEncoder:
 
     @staticmethod
     def _unit(output: dict[str, Tensor]) -> Tensor:
-        return normalize(output["pooler_output"], dim=-1).cpu()
-
-
-@contextmanager
-def _without_token_id_warnings() -> Iterator[None]:
-    """SigLIP's config names start and end tokens outside its vocabulary. Nothing reads them."""
-
-    def keep(record: logging.LogRecord) -> bool:
-        return "_token_id must be" not in record.getMessage()
-
-    logger = logging.getLogger("transformers.configuration_utils")
-    logger.addFilter(keep)
-    try:
-        yield
-    finally:
-        logger.removeFilter(keep)
+        embeddings = normalize(output["pooler_output"], dim=-1).cpu()
+        if not embeddings.isfinite().all():
+            raise ModelError("The image-text encoder gave values that are not finite.")
+        return embeddings
 
 
 _load = cache(ImageTextEncoder)

@@ -1,14 +1,23 @@
 """The videos that someone else, such as a planning model, may choose among by name."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 from smartsight.errors import InputError, VideoError
 from smartsight.video.video import Video, VideoSource
 
-_ENDINGS = "3gp asf avi dv flv gif m2ts m4v mkv mov mp4 mpeg mpg mts mxf ogv ts webm wmv"
+_ENDINGS = "3gp asf avi dv flv gif m2ts m4v mkv mov mp4 mpeg mpg mts mxf ogv rm ts vob webm wmv"
 VIDEO_SUFFIXES = frozenset(f".{ending}" for ending in _ENDINGS.split())
+
+
+def videos_under(root: Path, on_error: Callable[[OSError], object] | None = None) -> Iterator[Path]:
+    """By their endings, in order. Hidden names are left out, such as macOS's `._clip.mp4`."""
+    for folder, subfolders, files in os.walk(root, onerror=on_error):
+        subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
+        for name in sorted(files):
+            if Path(name).suffix.lower() in VIDEO_SUFFIXES and not name.startswith("."):
+                yield Path(folder, name)
 
 
 class Catalog:
@@ -26,12 +35,9 @@ class Catalog:
 
     def names(self) -> Iterator[str]:
         yield from self._videos
-        for folder, subfolders, files in os.walk(self._root) if self._root else ():
-            subfolders.sort()
-            for file in sorted(files):
-                name = Path(folder, file).relative_to(self._root or "").as_posix()
-                if Path(file).suffix.lower() in VIDEO_SUFFIXES and self._file(name):
-                    yield name
+        if self._root:
+            names = (file.relative_to(self._root).as_posix() for file in videos_under(self._root))
+            yield from filter(self._file, names)
 
     def get(self, name: str, start_s: float | None = None, end_s: float | None = None) -> Video:
         """A range stays inside the one that its video was registered with."""

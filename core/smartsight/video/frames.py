@@ -1,4 +1,4 @@
-"""Sampled frames, and the rule that picks them."""
+"""Sampled frames."""
 
 import hashlib
 from dataclasses import dataclass, field
@@ -7,9 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageStat
 
-from smartsight.errors import VideoError
-
-_ROUNDING_S = 1e-6
 _BLOCK = 16
 
 
@@ -48,32 +45,3 @@ def _is_featureless(picture: Image.Image) -> bool:
     blocks = np.asarray(picture.reduce(_BLOCK, (0, 0, width, height)), np.float64)
     contrast = abs(blocks - blocks.mean((0, 1))).max((0, 1))
     return bool((contrast <= 2 + 0.7 * np.array(ImageStat.Stat(picture).stddev)).all())
-
-
-@dataclass(frozen=True)
-class Timeline:
-    """When each frame of a video appears. A frame stays on screen until the next one."""
-
-    times_s: NDArray[np.float64]
-    duration_s: float
-
-    def pick(
-        self, count: int, start_s: float, end_s: float | None, phase: float = 0.5
-    ) -> tuple[list[int], float]:
-        """The frames on screen `phase` of the way through `count` equal parts of a range, and its
-        length.
-
-        A range with no more than `count` frames gives each of them once.
-        """
-        if start_s >= self.duration_s:
-            raise VideoError(f"start_s={start_s:g} is past its end at {self.duration_s:.2f} s")
-        end_s = self.duration_s if end_s is None else min(end_s, self.duration_s)
-        span_s = end_s - start_s
-        first, last = self._on_screen(np.array([start_s, max(start_s, end_s - 2 * _ROUNDING_S)]))
-        if last - first < count:
-            return list(range(first, last + 1)), span_s
-        return self._on_screen(start_s + (np.arange(count) + phase) * span_s / count), span_s
-
-    def _on_screen(self, moments_s: NDArray[np.float64]) -> list[int]:
-        after = np.searchsorted(self.times_s, moments_s + _ROUNDING_S, side="right")
-        return [max(int(index) - 1, 0) for index in after]

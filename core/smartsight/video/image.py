@@ -1,7 +1,6 @@
 """A still picture beside the videos."""
 
 import hashlib
-import io
 import os
 from typing import IO
 
@@ -9,23 +8,24 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image as pil
 from PIL import UnidentifiedImageError
-from PIL.ImageOps import exif_transpose
 
 from smartsight.errors import VideoError
-from smartsight.video.sources import describe, resolve
+from smartsight.video.arrays import as_displayed
+from smartsight.video.container import check_frame_size
+from smartsight.video.medium import Medium
+from smartsight.video.sources import File, describe, open_file, resolve
 
 ImageSource = str | os.PathLike[str] | bytes | IO[bytes] | NDArray[np.uint8] | pil.Image
 # Not every format that Pillow knows: it hands EPS to Ghostscript.
 _FORMATS = "JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF"
 
 
-class Image:
-    """A path, a `file:` or `data:` URL, a file's bytes, a PIL image, or RGB as uint8 [H, W, 3]."""
+class Image(Medium):
+    """A path, a URL, a file's bytes, a PIL image, or RGB as uint8 [H, W, 3]."""
 
     def __init__(self, source: ImageSource) -> None:
-        if isinstance(source, pil.Image):
-            source = _as_displayed(source)
-        self.source = resolve([source] if isinstance(source, np.ndarray) else source)
+        is_picture = isinstance(source, pil.Image) or hasattr(source, "shape")
+        self.source = resolve([source] if is_picture else source)
 
     def __repr__(self) -> str:
         return f"Image({describe(self.source)})"
@@ -35,33 +35,20 @@ class Image:
 
     @property
     def pixels(self) -> NDArray[np.uint8]:
-        source = self.source
-        if isinstance(source, np.ndarray):
-            return np.array(source[0])
-        try:
-            with pil.open(
-                io.BytesIO(source) if isinstance(source, bytes) else source, formats=_FORMATS
-            ) as file:
-                return _as_displayed(file)
-        except UnidentifiedImageError as error:
-            raise VideoError(
-                f"Cannot read image {describe(source)}: it is not an image."
-            ) from error
-        except (OSError, pil.DecompressionBombError) as error:
-            cause = getattr(error, "strerror", None) or error
-            raise VideoError(f"Cannot read image {describe(source)}: {cause}.") from error
+        with self._naming_errors():
+            if not isinstance(source := self._local(), File):
+                return np.array(source[[0]][0])
+            try:
+                with open_file(source) as file, pil.open(file, formats=_FORMATS) as picture:
+                    check_frame_size(*picture.size)
+                    return as_displayed(picture)
+            except UnidentifiedImageError as error:
+                raise VideoError("it is not an image") from error
+            except pil.DecompressionBombError as error:
+                raise VideoError(str(error)) from error
 
 
 def digest(pixels: NDArray[np.uint8]) -> str:
     hashed = hashlib.sha256(repr(pixels.shape).encode())
     hashed.update(np.ascontiguousarray(pixels).data)
     return hashed.hexdigest()
-
-
-def _as_displayed(picture: pil.Image) -> NDArray[np.uint8]:
-    """Upright, and over white where it is transparent."""
-    picture = exif_transpose(picture)
-    if picture.mode.startswith("I;16"):  # Pillow would clip these to eight bits, not scale them
-        picture = pil.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
-    white = pil.new("RGBA", picture.size, "white")
-    return np.array(pil.alpha_composite(white, picture.convert("RGBA")).convert("RGB"))

@@ -1,75 +1,139 @@
-"""What callers hand over becomes a path, the bytes of a file, or an array of frames."""
+"""What callers hand over becomes a file, a URL, or frames."""
 
 import base64
 import binascii
+import io
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
-from urllib.parse import urlsplit
+from typing import IO, Any
+from urllib.parse import unquote, urlsplit
 from urllib.request import url2pathname
 
+import av
 import numpy as np
 from numpy.typing import NDArray
-from PIL.Image import Image
 
+from smartsight.control import Control
 from smartsight.errors import VideoError
+from smartsight.limits import MAX_FILE_OBJECT_BYTES
+from smartsight.options import Access
+from smartsight.video.arrays import DecordFrames, as_frames
+from smartsight.video.download import download
+from smartsight.video.spool import Spool
+from smartsight.video.url import Url
 
-Source = Path | bytes | NDArray[np.uint8]
+File = Path | bytes | Spool
+Local = File | NDArray[np.uint8] | DecordFrames
+Source = Local | Url
+
+_URL = re.compile(r"\s*(data:|file:/|https?:/|[a-z][a-z\d+.-]+://)", re.IGNORECASE)
 
 
 def resolve(source: Any) -> Source:
+    if isinstance(source, Url | Spool | DecordFrames):
+        return source
     if isinstance(source, bytes | bytearray | memoryview):
         return bytes(source)
-    if isinstance(source, str) and source.startswith("data:"):
-        return _decode_data_url(source)
-    if isinstance(source, str) and re.match(r"[A-Za-z][\w+.-]+://", source):
-        return _file_url_path(source)
+    if isinstance(source, str) and (match := _URL.match(source)):
+        return _resolve_url(match[1].partition(":")[0].lower(), source.strip())
     if isinstance(source, str | os.PathLike):
-        return Path(source).expanduser().absolute()
+        return _path(source)
+    if hasattr(source, "get_batch"):
+        return DecordFrames(source)
     if hasattr(source, "read"):
-        if source.seekable():
-            source.seek(0)
-        return resolve(source.read())
-    return _frame_array(source)
+        return _copy(source)
+    return as_frames(source)
+
+
+def beside(file: str | os.PathLike[str], source: str) -> str:
+    """A video that a list names: a relative path counts from the list's folder."""
+    if _URL.match(source):
+        return source
+    return str(Path(file).resolve().parent / os.path.expanduser(source))  # noqa: PTH111
+
+
+def fetch(source: Source, access: Access, control: Control) -> Local:
+    """The source as something that can be read, if `access` permits."""
+    if isinstance(source, Url):
+        return download(source, access, control)
+    if isinstance(source, Path) and access.media_root is not None:
+        root = os.path.realpath(Path(access.media_root).expanduser())
+        if not Path(os.path.realpath(source)).is_relative_to(root):
+            raise VideoError("it is outside media_root")
+    return source
+
+
+def open_file(source: File) -> IO[bytes]:
+    if isinstance(source, bytes):
+        return io.BytesIO(source)
+    if isinstance(source, Spool):
+        return source.open()
+    if source.exists() and not (source.is_file() or source.is_dir()):
+        raise VideoError("it is not a regular file")  # a pipe would block, and cannot be searched
+    return source.open("rb")
 
 
 def describe(source: Source) -> str:
     if isinstance(source, Path):
         return repr(str(source))
+    if isinstance(source, Url):
+        return f"at {source.origin}"
+    if isinstance(source, Spool):
+        return source.label
     return f"of {len(source)} {'bytes' if isinstance(source, bytes) else 'frames'}"
+
+
+@contextmanager
+def naming_errors(medium: str, name: str) -> Iterator[None]:
+    """The causes that are raised inside do not say which file they are about."""
+    try:
+        yield
+    except (VideoError, OSError, av.FFmpegError) as error:
+        if isinstance(error, MemoryError):
+            raise
+        cause = getattr(error, "strerror", None) or str(error).rstrip(".")
+        raise VideoError(f"Cannot read {medium} {name}: {cause}.") from error
+
+
+def _resolve_url(scheme: str, url: str) -> Source:
+    if scheme == "data":
+        return _decode_data_url(url)
+    if scheme == "file" and re.match(r"file:(//(localhost)?)?/(?!/)", url, re.IGNORECASE):
+        return _path(url2pathname(urlsplit(url).path))
+    parsed = Url.parse(url)
+    if scheme not in ("http", "https"):
+        raise VideoError(
+            f"Cannot read from {parsed.origin}: give a local file, or an http or https URL."
+        )
+    return parsed
+
+
+def _path(given: str | os.PathLike[str]) -> Path:
+    try:
+        if b"\0" in os.fsencode(given):
+            raise ValueError("it has a null character")
+        return Path(given).expanduser().absolute()
+    except (ValueError, RuntimeError) as error:
+        raise VideoError(f"Cannot read the path {os.fspath(given)!r}: {error}.") from error
 
 
 def _decode_data_url(url: str) -> bytes:
     header, _, payload = url.partition(",")
-    if not header.endswith(";base64"):
+    if not header.lower().endswith(";base64"):
         raise VideoError("Cannot read a video from a data: URL that is not base64.")
     try:
-        return base64.b64decode(payload)
+        return base64.urlsafe_b64decode(unquote(payload) + "==")  # takes either alphabet
     except (binascii.Error, ValueError) as error:
         raise VideoError(f"Cannot read a video from invalid base64: {error}.") from error
 
 
-def _file_url_path(url: str) -> Path:
-    parts = urlsplit(url)
-    if parts.scheme != "file" or parts.netloc not in ("", "localhost"):
-        # Only the host is quoted: the rest of a URL can hold credentials.
-        raise VideoError(
-            f"Cannot read a video from {parts.scheme}://{parts.hostname}: only local files are "
-            "read. Download it, and pass its path or bytes."
-        )
-    return Path(url2pathname(parts.path))
-
-
-def _frame_array(frames: Any) -> NDArray[np.uint8]:
-    if isinstance(frames, list | tuple):
-        frames = [np.asarray(f.convert("RGB") if isinstance(f, Image) else f) for f in frames]
-        if len(sizes := {frame.shape for frame in frames}) > 1:
-            raise VideoError(f"Cannot read frames of different sizes: {sorted(sizes)}.")
-    array = np.asarray(frames)
-    if array.dtype != np.uint8 or array.ndim != 4 or array.shape[-1] != 3 or not array.size:
-        raise VideoError(
-            "A video is a path, bytes, or RGB frames as uint8 [T, H, W, 3]; got "
-            f"{type(frames).__name__} of dtype {array.dtype} and shape {list(array.shape)}."
-        )
-    return array
+def _copy(file: Any) -> Spool:
+    with naming_errors("video", "from a file object"):
+        if isinstance(file, io.TextIOBase) or getattr(file, "closed", False):
+            raise VideoError("it has to be open, in binary mode")
+        if hasattr(file, "seekable") and file.seekable():
+            file.seek(0)
+        return Spool(iter(lambda: file.read(2**20), b""), MAX_FILE_OBJECT_BYTES)

@@ -4,41 +4,49 @@ import hashlib
 import math
 import os
 import time
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property, lru_cache
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
-import av
 import numpy as np
 from numpy.typing import NDArray
 
 from smartsight.control import Control
 from smartsight.errors import VideoError
+from smartsight.limits import MAX_SAMPLE_BYTES
 from smartsight.video import image
-from smartsight.video.frames import Frames, Timeline
-from smartsight.video.reader import Reader, open_stream
-from smartsight.video.sources import describe, resolve
+from smartsight.video.arrays import DecordFrames
+from smartsight.video.container import main_stream, open_container
+from smartsight.video.frames import Frames
+from smartsight.video.medium import Medium
+from smartsight.video.reader import open_reader
+from smartsight.video.sources import File, Source, describe, open_file, resolve
+from smartsight.video.spool import Spool
+from smartsight.video.timeline import ListedTimeline, Timeline
 
 VideoSource = (
     str | os.PathLike[str] | bytes | IO[bytes] | NDArray[np.uint8] | Sequence[Any] | Frames
 )
+
+_Read = Callable[[Sequence[int]], Iterator[NDArray[np.uint8]]]
 
 # File systems round their timestamps, FAT to two seconds. A file that is younger than this
 # could change again and look the same.
 _SETTLED_NS = 2_500_000_000
 
 
-class Video:
-    """A path, a `file:` or `data:` URL, a file's bytes, or RGB frames shown at `fps` (default 1).
+class Video(Medium):
+    """A path, a URL, a file or its bytes, a `decord.VideoReader`, or RGB frames shown at `fps`.
 
-    Nothing is decoded until `sample` is called.
+    Nothing is downloaded or decoded until it is sampled.
     """
 
     def __init__(
         self,
-        source: VideoSource,
+        source: VideoSource | Source,
         *,
         start_s: float | None = None,
         end_s: float | None = None,
@@ -81,42 +89,66 @@ class Video:
         )
 
     def digest(self) -> str:
-        """Of all the content and the range. A file is read once for as long as it is unchanged."""
+        return f"{self.content_digest()} {self.start_s} {self.end_s} {self.fps}"
+
+    def content_digest(self) -> str:
+        """Of the whole source. A file is read once for as long as it is unchanged."""
         if self._sampled:
             return self._sampled.digest()
-        if isinstance(self.source, np.ndarray):
-            content = image.digest(self.source)
-        elif isinstance(self.source, bytes):
-            content = self._bytes_digest
-        else:
+        with self._naming_errors():
+            source = self._local()
+        if isinstance(source, Path):
+            fingerprint = self.fingerprint() or object()
             with self._naming_errors():
-                content = _file_digest(self.source, self.fingerprint() or object())
-        return f"{content} {self.start_s} {self.end_s} {self.fps}"
+                content = _file_digest(source, fingerprint)
+        elif isinstance(source, File):
+            content = source.digest if isinstance(source, Spool) else self._bytes_digest
+        else:
+            each = "".join(image.digest(source[[index]]) for index in range(len(source)))
+            content = hashlib.sha256(each.encode()).hexdigest()
+        return content
 
     def check(self) -> None:
-        """Raise `VideoError` unless the source opens as a video. Reads the header only."""
-        if not isinstance(self.source, np.ndarray):
-            with self._naming_errors(), open_stream(self.source):
-                pass
+        """Raise `VideoError` unless a local source opens as a video. Reads the header only."""
+        if isinstance(self.source, File):
+            with self._naming_errors(), open_container(self.source) as container:
+                main_stream(container)
 
-    def sample(self, count: int, control: Control | None = None, phase: float = 0.5) -> Frames:
+    def count(self, most: int, control: Control | None = None) -> int:
+        """How many frames `sample(most)` would give. None is decoded."""
+        with self._naming_errors(), self._opened(control or Control(), None) as (timeline, _):
+            return len(timeline.pick(most, self.start_s, self.end_s)[0])
+
+    def sample(
+        self,
+        count: int,
+        control: Control | None = None,
+        phase: float = 0.5,
+        longest_side: int | None = None,
+    ) -> Frames:
         """`count` frames, evenly spaced in time. A range with fewer gives each frame once.
 
-        Each is `phase` of the way through its share of the range.
+        Each is `phase` of the way through its share of the range. A file's frames are scaled down
+        to `longest_side`.
         """
+        control = control or Control()
         with self._naming_errors():
             if count < 1:
                 raise VideoError(f"the number of frames must be 1 or more, not {count}")
-            if self._sampled:
-                return _thin(self._sampled, count, phase)
-            if isinstance(self.source, np.ndarray):
-                return self._sample_array(self.source, count, phase)
-            return self._sample_file(self.source, count, phase, control or Control())
+            with self._opened(control, longest_side) as (timeline, read):
+                keys, span_s = timeline.pick(count, self.start_s, self.end_s, phase)
+                pixels = _gather(read(keys), len(keys), control)
+        if given := self._sampled:
+            times_s = tuple(given.times_s[key] for key in keys)
+            return Frames(pixels, times_s, given.span_s, given.duration_s)
+        return Frames(pixels, tuple(map(timeline.time_s, keys)), span_s, timeline.duration_s)
 
     def fingerprint(self) -> Hashable | None:
         """Cheap proof that this is a range seen before, or None where only its frames can tell."""
         if isinstance(self.source, bytes):
             return self._bytes_digest, self.start_s, self.end_s
+        if isinstance(self.source, Spool):
+            return self.source.digest, self.start_s, self.end_s
         # Arrays can be edited in place, and Windows has no change time that a copy cannot keep.
         if not isinstance(self.source, Path) or os.name == "nt":
             return None
@@ -132,36 +164,27 @@ class Video:
         assert isinstance(self.source, bytes)
         return hashlib.sha256(self.source).hexdigest()
 
-    def _sample_array(self, pixels: NDArray[np.uint8], count: int, phase: float) -> Frames:
-        fps = self.fps or 1.0
-        timeline = Timeline(np.arange(len(pixels)) / fps, len(pixels) / fps)
-        indices, span_s = timeline.pick(count, self.start_s, self.end_s, phase)
-        return _frames(pixels[indices], timeline, indices, span_s)
-
-    def _sample_file(
-        self, source: Path | bytes, count: int, phase: float, control: Control
-    ) -> Frames:
-        with open_stream(source) as (container, stream):
-            reader = Reader(container, stream)
-            indices, span_s = reader.timeline.pick(count, self.start_s, self.end_s, phase)
-            pictures = []
-            for picture in reader.pictures(indices):
-                pictures.append(picture)
-                control.checkpoint("reading", len(pictures), len(indices))
-        return _frames(np.stack(pictures), reader.timeline, indices, span_s)
-
     @contextmanager
-    def _naming_errors(self) -> Iterator[None]:
-        try:
-            yield
-        except (VideoError, OSError, av.FFmpegError) as error:
-            cause = getattr(error, "strerror", None) or error
-            raise VideoError(f"Cannot read video {describe(self.source)}: {cause}.") from error
+    def _opened(
+        self, control: Control, longest_side: int | None
+    ) -> Iterator[tuple[Timeline, _Read]]:
+        if isinstance(source := self._local(control), File):
+            with open_reader(source, control, longest_side) as reader:
+                yield reader.timeline, reader.pictures
+            return
+        # Sampled frames are evenly spaced already, so they too are picked by position.
+        fps = self.fps or 1.0
+        timeline = (
+            source.timeline
+            if isinstance(source, DecordFrames)
+            else ListedTimeline(np.arange(len(source)) / fps, len(source) / fps)
+        )
+        yield timeline, lambda keys: (source[[key]][0] for key in keys)
 
 
 @lru_cache(maxsize=1024)
 def _file_digest(path: Path, fingerprint: Hashable) -> str:
-    with path.open("rb") as file:
+    with open_file(path) as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
@@ -178,15 +201,17 @@ def _number(name: str, value: float | str | None) -> float | None:
     return number
 
 
-def _frames(
-    pixels: NDArray[np.uint8], timeline: Timeline, indices: list[int], span_s: float
-) -> Frames:
-    return Frames(pixels, tuple(timeline.times_s[indices].tolist()), span_s, timeline.duration_s)
-
-
-def _thin(frames: Frames, count: int, phase: float) -> Frames:
-    """Sampled frames are evenly spaced already, so they are picked by position."""
-    positions = np.arange(len(frames.times_s), dtype=np.float64)
-    indices, _ = Timeline(positions, len(positions)).pick(count, 0, None, phase)
-    timeline = Timeline(np.array(frames.times_s), frames.duration_s)
-    return _frames(frames.pixels[indices], timeline, indices, frames.span_s)
+def _gather(
+    pictures: Iterator[NDArray[np.uint8]], count: int, control: Control
+) -> NDArray[np.uint8]:
+    first = next(pictures)
+    if count * first.nbytes > MAX_SAMPLE_BYTES:
+        raise VideoError(
+            f"{count} frames of {first.shape[1]} by {first.shape[0]} are past the limit of "
+            f"{MAX_SAMPLE_BYTES:,} bytes; {MAX_SAMPLE_BYTES // first.nbytes} would fit"
+        )
+    pixels = np.empty((count, *first.shape), np.uint8)
+    for index, picture in enumerate(chain([first], pictures)):
+        pixels[index] = picture
+        control.checkpoint("reading", index + 1, count)
+    return pixels

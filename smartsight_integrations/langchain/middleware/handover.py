@@ -48,7 +48,7 @@ def question_for(
     if isinstance(model, ChatSmartSight):
         return quiet, HumanMessage([{"type": "video", "video": video}, question])
     # Far more models take pictures than take video, and pictures keep to the time range.
-    frames = [_image_block(pixels) for pixels in video.sample(_FRAMES).pixels]
+    frames = [_image_block(pixels) for pixels in video.fetched(tool).sample(_FRAMES).pixels]
     return quiet, HumanMessage(["These are frames of a video, in order.", *frames, question])
 
 

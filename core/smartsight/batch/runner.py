@@ -1,0 +1,19 @@
+"""Where a long job's pieces run: here, or on whatever a runner reaches."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Protocol, TypeVar
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+Worker = Callable[[Sequence[Job]], Iterator[Result]]
+OnCount = Callable[[int, int], object]  # how many are done, of how many
+
+
+class Runner(Protocol):
+    """Gives every job's results once, in any order. Workers, jobs and results can be pickled."""
+
+    def __call__(self, worker: Worker[Job, Result], jobs: Sequence[Job]) -> Iterator[Result]: ...
+
+
+def run_here(worker: Worker[Job, Result], jobs: Sequence[Job]) -> Iterator[Result]:
+    return worker(jobs)

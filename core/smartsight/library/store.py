@@ -1,0 +1,205 @@
+"""The library on disk: one SQLite file. A video is added or dropped whole, or not at all."""
+
+import os
+import sqlite3
+import uuid
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import astuple, dataclass, field
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from smartsight.errors import StoreError
+from smartsight.retrieval.segments import Segment
+from smartsight.retrieval.terms import terms
+from smartsight.retrieval.vectors import Vectors
+
+FORMAT = 1
+FILE_NAME = "library.sqlite"
+_TABLES = (
+    "CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL)",
+    """CREATE TABLE videos (number INTEGER PRIMARY KEY AUTOINCREMENT, path BLOB UNIQUE NOT NULL,
+        digest TEXT, stamp TEXT, subtitles TEXT, max_segment_s REAL, speech_model TEXT,
+        key TEXT UNIQUE NOT NULL)""",
+    """CREATE TABLE segments (number INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT UNIQUE NOT NULL,
+        video TEXT NOT NULL, start_s REAL, end_s REAL, text TEXT, vector BLOB)""",
+    "CREATE INDEX segments_by_video ON segments (video)",
+    "CREATE VIRTUAL TABLE said USING fts5 (terms, tokenize = ascii)",
+    "CREATE VIRTUAL TABLE said_terms USING fts5vocab (said, row)",
+    "CREATE TABLE dropped (key TEXT PRIMARY KEY)",  # videos that a mirror may still hold
+)
+_SELECT_SEGMENTS = """SELECT id, path, start_s, end_s, text, digest, stamp, vector
+    FROM segments JOIN videos ON video = key"""
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A video, and what its segments were made from."""
+
+    path: str
+    digest: str
+    stamp: str
+    subtitles: str  # the digest of the file beside it, if any
+    max_segment_s: float
+    speech_model: str  # if speech was asked for
+    key: str = field(default_factory=lambda: str(uuid.uuid4()))
+
+
+@dataclass(frozen=True)
+class Stored:
+    id: str
+    segment: Segment
+    vector: Vectors
+
+
+class Store:
+    """Each operation has its own connection, so threads and processes can share a store."""
+
+    def __init__(self, folder: str | os.PathLike[str], encoder: str) -> None:
+        """`encoder` is recorded if the store is new."""
+        self.path = Path(folder).expanduser().absolute() / FILE_NAME
+        with self._connected() as database:
+            is_new = not database.execute("SELECT 1 FROM sqlite_master").fetchone()
+        if is_new:
+            self._create(encoder)
+        if (found := self.fact("format")) != str(FORMAT):
+            raise StoreError(
+                f"The store {str(self.path.parent)!r} has format {found}, and this release reads "
+                f"{FORMAT}. Upgrade smartsight-integrations, or index into a new folder."
+            )
+
+    def fact(self, name: str) -> str | None:
+        with self._connected() as database:
+            row = database.execute("SELECT value FROM facts WHERE name = ?", [name]).fetchone()
+        return row[0] if row else None
+
+    def set_fact(self, name: str, value: str) -> None:
+        with self._connected("IMMEDIATE") as database:
+            database.execute("REPLACE INTO facts VALUES (?, ?)", [name, value])
+
+    def entries(self) -> list[Entry]:
+        """In the order in which they were added."""
+        with self._connected() as database:
+            rows = database.execute("SELECT * FROM videos ORDER BY number").fetchall()
+        return [Entry(os.fsdecode(path), *rest) for _, path, *rest in rows]
+
+    def put(
+        self, entry: Entry, segments: Sequence[Segment], vectors: Vectors, moved_from: str = ""
+    ) -> None:
+        """In place of whatever was at its path."""
+        with self._connected("IMMEDIATE") as database:
+            for path in filter(None, (entry.path, moved_from)):
+                self._drop(database, path)
+            fields = os.fsencode(entry.path), *astuple(entry)[1:]
+            database.execute("INSERT INTO videos VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", fields)
+            for segment, vector in zip(segments, vectors, strict=True):
+                own = segment.start_s, segment.end_s, segment.text, vector.astype("<f4").tobytes()
+                number = database.execute(
+                    "INSERT INTO segments VALUES (NULL, ?, ?, ?, ?, ?, ?)",
+                    [str(uuid.uuid4()), entry.key, *own],
+                ).lastrowid
+                if segment.text:
+                    found = " ".join(terms(segment.text))
+                    database.execute(
+                        "INSERT INTO said (rowid, terms) VALUES (?, ?)", [number, found]
+                    )
+
+    def drop(self, path: str) -> None:
+        with self._connected("IMMEDIATE") as database:
+            self._drop(database, path)
+
+    def restamp(self, key: str, stamp: str) -> None:
+        with self._connected("IMMEDIATE") as database:
+            database.execute("UPDATE videos SET stamp = ? WHERE key = ?", [stamp, key])
+
+    def segments_of(self, key: str) -> list[Stored]:
+        with self._connected() as database:
+            query = f"{_SELECT_SEGMENTS} WHERE key = ? ORDER BY segments.number"
+            return list(map(_stored, database.execute(query, [key])))
+
+    def segments(self, ids: Collection[str]) -> list[Stored]:
+        """Those of them that are here."""
+        with self._connected() as database:
+            query = f"{_SELECT_SEGMENTS} WHERE id = ?"
+            return [_stored(row) for own in ids for row in database.execute(query, [own])]
+
+    def version(self) -> tuple[int, int]:
+        """Changes whenever a video is added or dropped."""
+        with self._connected() as database:
+            count, last = database.execute("SELECT count(*), max(number) FROM videos").fetchone()
+        return count, last or 0
+
+    def all_vectors(self) -> tuple[NDArray[np.bytes_], Vectors]:
+        """With their segments' ids."""
+        with self._connected() as database:
+            [count] = database.execute("SELECT count(*) FROM segments").fetchone()
+            ids, vectors = np.empty(count, "S36"), np.empty((0, 0), np.float32)
+            for at, (own, blob) in enumerate(database.execute("SELECT id, vector FROM segments")):
+                if not at:
+                    vectors = np.empty((count, len(blob) // 4), np.float32)
+                ids[at], vectors[at] = own, np.frombuffer(blob, "<f4")
+        return ids, vectors
+
+    def term_counts(self, wanted: Collection[str]) -> tuple[dict[str, int], int]:
+        """How many segments have each term, and how many have any text."""
+        query = "SELECT coalesce(sum(doc), 0) FROM said_terms WHERE term = ?"
+        with self._connected() as database:
+            counts = {term: database.execute(query, [term]).fetchone()[0] for term in wanted}
+            return counts, database.execute("SELECT count(*) FROM said_docsize").fetchone()[0]
+
+    def saying(self, wanted: Collection[str], count: int) -> list[str]:
+        """The ids of the segments whose text best matches these terms."""
+        if not wanted:
+            return []
+        query = """SELECT id FROM segments WHERE number IN
+            (SELECT rowid FROM said WHERE said MATCH ? ORDER BY rank LIMIT ?)"""
+        any_term = " OR ".join('"' + term.replace('"', '""') + '"' for term in wanted)
+        with self._connected() as database:
+            return [own for [own] in database.execute(query, [any_term, count])]
+
+    def dropped(self) -> list[str]:
+        with self._connected() as database:
+            return [key for [key] in database.execute("SELECT key FROM dropped")]
+
+    def forget_dropped(self, key: str) -> None:
+        with self._connected("IMMEDIATE") as database:
+            database.execute("DELETE FROM dropped WHERE key = ?", [key])
+
+    def _create(self, encoder: str) -> None:
+        with self._connected("IMMEDIATE") as database:
+            if not database.execute("SELECT 1 FROM sqlite_master").fetchone():
+                for table in _TABLES:
+                    database.execute(table)
+                facts = ("format", FORMAT), ("encoder", encoder)
+                database.executemany("INSERT INTO facts VALUES (?, ?)", facts)
+
+    @staticmethod
+    def _drop(database: sqlite3.Connection, path: str) -> None:
+        found = database.execute("SELECT key FROM videos WHERE path = ?", [os.fsencode(path)])
+        for key in found.fetchall():
+            numbers = "SELECT number FROM segments WHERE video = ?"
+            database.execute(f"DELETE FROM said WHERE rowid IN ({numbers})", key)
+            database.execute("DELETE FROM segments WHERE video = ?", key)
+            database.execute("DELETE FROM videos WHERE key = ?", key)
+            database.execute("INSERT INTO dropped VALUES (?)", key)
+
+    @contextmanager
+    def _connected(self, lock: str = "DEFERRED") -> Iterator[sqlite3.Connection]:
+        """One transaction."""
+        try:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            with closing(sqlite3.connect(self.path, 60, isolation_level=None)) as database:
+                database.execute(f"BEGIN {lock}")
+                yield database
+                database.execute("COMMIT")
+        except (sqlite3.DatabaseError, OSError) as error:
+            cause = getattr(error, "strerror", None) or error
+            raise StoreError(f"Cannot use the store {str(self.path)!r}: {cause}.") from error
+
+
+def _stored(row: tuple[str, bytes, float, float, str, str, str, bytes]) -> Stored:
+    own, path, *fields, blob = row
+    segment = Segment(os.fsdecode(path), *fields)  # type: ignore[arg-type]
+    return Stored(own, segment, np.frombuffer(blob, "<f4"))

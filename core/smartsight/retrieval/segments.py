@@ -1,0 +1,112 @@
+"""A video file as segments: a shot each, with what is said in it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from smartsight.control import Control
+from smartsight.errors import VideoError
+from smartsight.models.loading import choose_device
+from smartsight.options import IndexOptions
+from smartsight.retrieval import cuts
+from smartsight.retrieval.subtitles import Cue, embedded_subtitles, read_subtitles
+from smartsight.video import Video
+from smartsight.video.container import open_container
+from smartsight.video.reader import open_reader
+from smartsight.video.sources import describe, naming_errors
+
+PICTURE_SIDE = 400  # a wide frame keeps the 224 rows that the encoder sees
+_LEAST_OVERLAP_S = 0.5
+
+
+@dataclass(frozen=True)
+class Segment:
+    file_path: str
+    start_s: float
+    end_s: float
+    text: str = ""  # subtitles or speech
+    digest: str = ""  # of the file's content when it was read
+    stamp: str = ""  # from `stamp_of`, which spares reading the file to see that it is the same
+
+    @property
+    def label(self) -> str:
+        return f"{Path(self.file_path).name}, {clock(self.start_s)} to {clock(self.end_s)}"
+
+    def citation(self) -> dict[str, Any]:
+        return {"file_path": self.file_path, "start_s": self.start_s, "end_s": self.end_s}
+
+    def video(self) -> Video:
+        """The range, if the file is still the one that was read."""
+        whole = Video(Path(self.file_path))
+        if not Path(self.file_path).exists():
+            raise VideoError(
+                f"The video {self.file_path!r} has moved or is gone. Add its new folder to the "
+                "library (library.add, or smartsight index): it is recognised by its content, and "
+                "not embedded again."
+            )
+        is_unchanged = self.stamp and self.stamp == stamp_of(whole)
+        if self.digest and not is_unchanged and whole.content_digest() != self.digest:
+            raise VideoError(
+                f"The video {self.file_path!r} has changed since it was indexed. Add it to the "
+                "library again (library.add, or smartsight index)."
+            )
+        return whole.within(self.start_s, self.end_s)
+
+
+def stamp_of(video: Video) -> str:
+    """Empty for a file whose times cannot yet vouch for its content."""
+    return repr(video.fingerprint() or "").strip("'")
+
+
+def clock(time_s: float) -> str:
+    minutes, seconds = divmod(round(time_s, 1), 60)
+    hours = f"{minutes // 60:.0f}:{minutes % 60:02.0f}" if minutes >= 60 else f"{minutes:.0f}"
+    return f"{hours}:{seconds:04.1f}"
+
+
+def split(
+    path: Path, subtitles: Path | None, options: IndexOptions, control: Control
+) -> Iterator[tuple[Segment, list[cuts.Picture]]]:
+    """Each segment with a few of its frames. Progress is in seconds of the video."""
+    video = Video(path)
+    stamp, digest = stamp_of(video), video.content_digest()
+    given = read_subtitles(subtitles) if subtitles else None
+    with naming_errors("video", describe(path)), open_reader(path, control, PICTURE_SIDE) as reader:
+        duration_s = reader.timeline.duration_s
+        said = _Said(given or _cues_inside(path, reader.timeline.origin_s, options, control))
+        pictures = ((at, reader.display.picture(frame)) for at, frame in reader.scan(cuts.STEP_S))
+        for shot in cuts.shots(pictures, duration_s, options.max_segment_s):
+            control.checkpoint("reading", int(shot.start_s), int(duration_s))
+            start_s, end_s = round(shot.start_s, 6), round(shot.end_s, 6)
+            text = said.between(start_s, end_s)
+            yield Segment(str(path), start_s, end_s, text, digest, stamp), shot.pictures
+
+
+def _cues_inside(path: Path, origin_s: float, options: IndexOptions, control: Control) -> list[Cue]:
+    with open_container(path) as container:
+        cues = embedded_subtitles(container, origin_s)
+        if cues or not (options.speech and container.streams.audio):
+            return cues
+    from smartsight.retrieval.speech import transcriber_for  # Whisper takes seconds to import
+
+    whisper = transcriber_for(
+        options.speech_model, choose_device(options.device), options.local_files_only
+    )
+    with open_container(path) as container:
+        return whisper.cues(container, origin_s, control)
+
+
+class _Said:
+    def __init__(self, cues: Sequence[Cue]) -> None:
+        self._cues = cues
+        self._starts, self._ends = np.array([cue[:2] for cue in cues]).reshape(-1, 2).T
+
+    def between(self, start_s: float, end_s: float) -> str:
+        """A cue belongs where its middle is, and wherever else it lasts for a while."""
+        middles = (self._starts + self._ends) / 2
+        overlaps = np.minimum(self._ends, end_s) - np.maximum(self._starts, start_s)
+        inside = ((start_s <= middles) & (middles < end_s)) | (overlaps >= _LEAST_OVERLAP_S)
+        return "\n".join(self._cues[at].text for at in inside.nonzero()[0])

@@ -1,0 +1,100 @@
+"""A video's speech as cues, through Whisper."""
+
+import threading
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any
+
+import av
+import numpy as np
+import torch
+from av.container import InputContainer
+from numpy.typing import NDArray
+from transformers import WhisperForConditionalGeneration, WhisperProcessor
+
+from smartsight.control import Control
+from smartsight.models.loading import choose_dtype, naming_errors, without_warnings
+from smartsight.retrieval.subtitles import Cue
+
+_RATE = 16_000
+_PIECE_S = 300  # of sound in memory at a time
+_SILENCE = 1e-3  # Whisper invents words where there is no sound
+
+
+class Transcriber:
+    def __init__(self, name: str, device: torch.device, local_files_only: bool) -> None:
+        hub: dict[str, Any] = {"local_files_only": local_files_only}
+        with naming_errors(name):
+            self._processor: Any = WhisperProcessor.from_pretrained(name, **hub)
+            network: Any = WhisperForConditionalGeneration.from_pretrained(
+                name, dtype=choose_dtype(None, device), **hub
+            )
+        self._network, self._lock = network.to(device).eval(), threading.Lock()
+
+    def cues(self, container: InputContainer, origin_s: float, control: Control) -> list[Cue]:
+        found = []
+        for start_s, samples in _pieces(container):
+            control.raise_if_stopped()
+            if abs(samples).max() < _SILENCE:
+                continue
+            for cue in self._transcribe(samples):
+                heard = samples[int(cue.start_s * _RATE) : int(cue.end_s * _RATE) + 1]
+                if cue.text and abs(heard).max(initial=0) >= _SILENCE:
+                    shift_s = start_s - origin_s
+                    found.append(Cue(cue.start_s + shift_s, cue.end_s + shift_s, cue.text))
+        return found
+
+    def _transcribe(self, samples: NDArray[np.float32]) -> list[Cue]:
+        inputs = self._processor(
+            np.pad(samples, (0, max(30 * _RATE - len(samples), 0))),
+            sampling_rate=_RATE,
+            truncation=False,
+            padding="longest",
+            return_attention_mask=True,
+            return_tensors="pt",
+        ).to(self._network.device, self._network.dtype)
+        with self._lock, torch.inference_mode(), without_warnings("transformers.generation.utils"):
+            [segments] = self._network.generate(
+                **inputs,
+                return_timestamps=True,
+                return_segments=True,
+                condition_on_prev_tokens=False,
+                temperature=0.0,
+                no_speech_threshold=0.6,
+                logprob_threshold=-1.0,
+            )["segments"]
+        decode = self._processor.tokenizer.decode
+        return [
+            Cue(
+                float(s["start"]),
+                float(s["end"]),
+                decode(s["tokens"], skip_special_tokens=True).strip(),
+            )
+            for s in segments
+        ]
+
+
+transcriber_for = lru_cache(maxsize=1)(Transcriber)
+
+
+def _pieces(container: InputContainer) -> Iterator[tuple[float, NDArray[np.float32]]]:
+    """The main sound track in mono, each piece with its start."""
+    stream = container.streams.best("audio")
+    if not isinstance(stream, av.AudioStream) or not stream.codec_context:
+        return
+    resampler, layout = None, None
+    start_s, length, parts = 0.0, 0, []
+    for frame in container.decode(stream):
+        if layout != (layout := (frame.layout.name, frame.sample_rate, frame.format.name)):
+            resampler = av.AudioResampler("flt", "mono", _RATE)  # broadcasts change theirs
+        assert resampler
+        if not parts and frame.time is not None:
+            start_s = frame.time
+        for resampled in resampler.resample(frame):
+            parts.append(resampled.to_ndarray()[0])
+            length += len(parts[-1])
+        if length >= _PIECE_S * _RATE:
+            yield start_s, np.concatenate(parts, dtype=np.float32)
+            start_s, length, parts = start_s + length / _RATE, 0, []
+    if parts:
+        yield start_s, np.concatenate(parts, dtype=np.float32)

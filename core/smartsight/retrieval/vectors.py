@@ -1,0 +1,116 @@
+"""Segments and queries as unit vectors, whose cosine ranks well in any vector store.
+
+Some pictures are close to every sentence. A segment's vector therefore ends with how close it is
+to typical queries, and a query's with a weight that takes that off again.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
+from importlib.resources import files
+from itertools import groupby, islice
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import expit
+
+from smartsight.control import Control
+from smartsight.retrieval.cuts import Picture, picture_count
+from smartsight.retrieval.encoder import ImageTextEncoder
+from smartsight.retrieval.segments import PICTURE_SIDE, Segment
+from smartsight.video.reader import open_reader
+from smartsight.video.sources import describe, naming_errors
+
+Vectors = NDArray[np.float32]
+
+_BATCH = 16
+# A segment takes in those within this many seconds of it, as far as they look more alike than this.
+_CONTEXT_S, _UNRELATED = 5, 0.4
+_TYPICAL_COUNT, _TYPICAL_WEIGHT = 4, 0.75
+_SCALE = np.sqrt(2) * np.hypot(1, _TYPICAL_WEIGHT)
+# The log-odds that a best match is the video that was meant; see docs/library.md.
+_SLOPE, _BASE = 47.0, -3.2
+
+
+def embed_segments(
+    encoder: ImageTextEncoder, pictured: Iterable[tuple[Segment, Sequence[Picture]]]
+) -> tuple[list[Segment], Vectors]:
+    """Of one video, in order."""
+    segments: list[Segment] = []
+
+    def pictures() -> Iterator[tuple[int, Picture]]:
+        for segment, own in pictured:
+            segments.append(segment)
+            yield from ((len(segments) - 1, picture) for picture in own)
+
+    waiting, sums = pictures(), {}
+    while batch := list(islice(waiting, _BATCH)):
+        embeddings = encoder.pictures([picture for _, picture in batch]).numpy()
+        for (index, _), embedding in zip(batch, embeddings, strict=True):
+            sums[index] = sums.get(index, 0) + embedding
+    return segments, _stored(encoder, _in_context(segments, _unit(np.stack([*sums.values()]))))
+
+
+def embed_ranges(encoder: ImageTextEncoder, segments: Sequence[Segment]) -> Vectors:
+    """For segments that come without their frames."""
+    parts = []
+    for _, places in groupby(range(len(segments)), lambda at: segments[at].file_path):
+        own = [segments[at] for at in places]
+        own[0].video()
+        parts.append(embed_segments(encoder, _with_pictures(own))[1])
+    return np.concatenate(parts)
+
+
+def embed_texts(encoder: ImageTextEncoder, texts: Sequence[str]) -> Vectors:
+    """To be stored as segments are."""
+    return _stored(encoder, encoder.texts(texts).numpy())
+
+
+def embed_query(encoder: ImageTextEncoder, query: str) -> Vectors:
+    return _unit(np.append(encoder.texts([query])[0].numpy(), [-_TYPICAL_WEIGHT, 0]))
+
+
+def relevance(cosines: Vectors) -> Vectors:
+    """From 0 to 1, for cosines between a query's vector and segments'."""
+    chances: Vectors = expit(_SLOPE * _SCALE * cosines + _BASE)
+    return chances
+
+
+def _with_pictures(segments: Sequence[Segment]) -> Iterator[tuple[Segment, list[Picture]]]:
+    path = Path(segments[0].file_path).absolute()
+    with (
+        naming_errors("video", describe(path)),
+        open_reader(path, Control(), PICTURE_SIDE) as reader,
+    ):
+        for segment in segments:
+            count = picture_count(segment.end_s - segment.start_s)
+            keys, _ = reader.timeline.pick(count, segment.start_s, segment.end_s)
+            yield segment, list(reader.pictures(keys))
+
+
+def _in_context(segments: Sequence[Segment], own: Vectors) -> Vectors:
+    """A query describes a scene, which a cut to another angle does not end."""
+    starts, ends = np.array([(segment.start_s, segment.end_s) for segment in segments]).T
+    lengths, mixed = ends - starts, np.empty_like(own)
+    for at in range(len(own)):
+        near = np.maximum(starts - ends[at], starts[at] - ends) < _CONTEXT_S
+        alike = np.clip((own[near] @ own[at] - _UNRELATED) / (1 - _UNRELATED), 0, 1)
+        mixed[at] = (alike * np.sqrt(lengths[near])) @ own[near]
+    return _unit(mixed)
+
+
+def _stored(encoder: ImageTextEncoder, embeddings: Vectors) -> Vectors:
+    closest = np.sort(embeddings @ _typical_queries(encoder).T)[:, -_TYPICAL_COUNT:].mean(1)
+    # The last column gives every vector the same length.
+    return _unit(np.column_stack([embeddings, closest, np.sqrt(np.maximum(1 - closest**2, 0))]))
+
+
+@cache
+def _typical_queries(encoder: ImageTextEncoder) -> Vectors:
+    texts = (files(__package__) / "typical_queries.txt").read_text("utf-8").splitlines()
+    return encoder.texts(texts).numpy()
+
+
+def _unit(vectors: NDArray[np.floating]) -> Vectors:
+    unit: Vectors = (vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)).astype(np.float32)
+    return unit

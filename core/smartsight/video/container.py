@@ -1,0 +1,84 @@
+"""Opening a file with PyAV, and refusing one that would give wrong frames."""
+
+import io
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from itertools import pairwise
+from pathlib import Path
+
+import av
+from av.container import InputContainer
+from av.stream import Disposition
+
+from smartsight.errors import VideoError
+from smartsight.limits import MAX_FRAME_PIXELS
+from smartsight.video.sources import File, open_file
+from smartsight.video.truncation import declared_size
+
+# Real containers only. A playlist named .mp4 would make FFmpeg open the files that it lists.
+_CONTAINERS = "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg,gif,mxf,ivf,nut,dv,yuv4mpegpipe,rm"
+_BARE_STREAMS = "h264", "hevc", "mpegvideo", "m4v"
+_CLOCK_PROBES = 16
+
+
+@contextmanager
+def open_container(source: File) -> Iterator[InputContainer]:
+    """A path must be absolute: `a:b` reads as a URL."""
+    with ExitStack() as stack:
+        file = stack.enter_context(open_file(source))
+        if not (size := file.seek(0, io.SEEK_END)):
+            raise VideoError("it is empty")
+        if (declared := declared_size(file)) > size:
+            raise VideoError(f"it is truncated, with {size:,} of its {declared:,} bytes")
+        file.seek(0)
+        try:
+            container = av.open(
+                str(source) if isinstance(source, Path) else file,
+                "r",
+                container_options={"format_whitelist": ",".join([_CONTAINERS, *_BARE_STREAMS])},
+                metadata_errors="replace",
+            )
+        except (av.error.InvalidDataError, av.error.ArgumentError, av.error.EOFError) as error:
+            raise VideoError("it is not a video file, or it is truncated or damaged") from error
+        yield stack.enter_context(container)
+
+
+def main_stream(container: InputContainer) -> av.VideoStream:
+    """The largest video stream that is not cover art."""
+    if container.format.name in _BARE_STREAMS:
+        raise VideoError("it is a bare stream with no timestamps; put it in an MP4 with ffmpeg")
+    streams = [s for s in container.streams.video if not s.disposition & Disposition.attached_pic]
+    if not streams:
+        raise VideoError("it has no video stream")
+    if not (streams := [stream for stream in streams if stream.codec_context]):
+        raise VideoError("its video codec has no decoder in this build of FFmpeg")
+    stream = max(streams, key=lambda stream: stream.width * stream.height)
+    check_frame_size(stream.width, stream.height)
+    if any(last.pos + last.size > (container.size or 0) for last in stream.index_entries[-1:]):
+        raise VideoError("it is truncated")
+    return stream
+
+
+def check_frame_size(width: int, height: int) -> None:
+    if width * height > MAX_FRAME_PIXELS:
+        raise VideoError(
+            f"its frames of {width} by {height} are past the limit of {MAX_FRAME_PIXELS:,} pixels"
+        )
+
+
+def check_one_clock(source: File, stream_index: int) -> None:
+    """MPEG recordings can be joined by appending their bytes, and then a time is ambiguous."""
+    with open_container(source) as container:
+        stream, stamps = container.streams[stream_index], []
+        for probe in range(_CLOCK_PROBES):
+            container.seek(
+                (container.size or 0) * probe // _CLOCK_PROBES, unsupported_byte_offset=True
+            )
+            timed = (packet.dts for packet in container.demux(stream) if packet.dts is not None)
+            stamps += [stamp for stamp in [next(timed, None)] if stamp is not None]
+        tick_s = stream.time_base or 0
+        if any((before - after) * tick_s > 1 for before, after in pairwise(stamps)):
+            raise VideoError(
+                "its clock starts again partway, as in joined recordings; "
+                "mend it with: ffmpeg -i FILE -c copy mended.mkv"
+            )

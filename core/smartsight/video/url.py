@@ -1,0 +1,43 @@
+"""Web addresses, and which of them may be reached."""
+
+import ipaddress
+from dataclasses import dataclass, field
+from urllib.parse import urlsplit
+
+from smartsight.errors import VideoError
+
+_NAT64 = ipaddress.ip_network("64:ff9b::/96")
+_GLOBAL_UNICAST = ipaddress.ip_network("2000::/3")
+_PROTOCOL_ASSIGNMENTS = ipaddress.ip_network("192.0.0.0/24")  # global before Python 3.11.10
+
+
+@dataclass(frozen=True)
+class Url:
+    """Shows only its origin: the user, the path and the query can all hold credentials."""
+
+    text: str = field(repr=False)
+    origin: str
+
+    @classmethod
+    def parse(cls, text: str) -> "Url":
+        try:
+            parts = urlsplit(text)
+            host, port = parts.hostname, parts.port
+        except ValueError:
+            host = None
+        if not host:
+            raise VideoError("Cannot read a URL without a valid host and port.")
+        host = f"[{host}]" if ":" in host else host
+        return cls(text, f"{parts.scheme}://{host}{f':{port}' if port else ''}")
+
+
+def is_public(address: str) -> bool:
+    """False for this machine, private networks, cloud metadata, and IPv6 forms of those."""
+    ip = ipaddress.ip_address(address)
+    if isinstance(ip, ipaddress.IPv6Address):
+        if inner := ip.ipv4_mapped or ip.sixtofour:
+            return is_public(str(inner))
+        if ip in _NAT64:
+            return is_public(str(ipaddress.IPv4Address(ip.packed[-4:])))
+        return ip in _GLOBAL_UNICAST and ip.is_global
+    return ip.is_global and not ip.is_multicast and ip not in _PROTOCOL_ASSIGNMENTS
