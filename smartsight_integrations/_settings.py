@@ -72,6 +72,12 @@ class EngineSettings(Options, LoadOptions):
     def call_options(self, overrides: Mapping[str, Any]) -> dict[str, Any]:
         return {**self._of(Options), **overrides}
 
+    def chosen_options(self) -> set[str]:
+        """The names that the caller set, here or on the engine."""
+        return self.model_fields_set | (
+            self.engine.options.model_fields_set if self.engine else set()
+        )
+
     def _ready_engine(self) -> SmartSight | None:
         return self.engine or self.loaded.by_settings.get(tuple(self._load_settings().values()))
 

@@ -58,6 +58,7 @@ class SmartSight:
         self.cache = self._runtime.cache(self.load_options.cache_bytes)
         self.model_name: str = self._runtime.model.network.name_or_path
         self.context_tokens = self._runtime.model.context_tokens
+        self.worker = self._runtime.worker
         self.device, self.dtype = self._runtime.device, self._runtime.dtype
 
     def __repr__(self) -> str:
@@ -165,22 +166,22 @@ class SmartSight:
 
     async def achat(self, messages: Conversation, **options: Any) -> Answer:
         return await aio.call(
-            self._runtime.worker, lambda cancel: self.chat(messages, cancel=cancel, **options)
+            self.worker, lambda cancel: self.chat(messages, cancel=cancel, **options)
         )
 
     async def averify(self, video: Video | VideoSource, claim: str, **options: Any) -> Verdict:
         return await aio.call(
-            self._runtime.worker, lambda cancel: self.verify(video, claim, cancel=cancel, **options)
+            self.worker, lambda cancel: self.verify(video, claim, cancel=cancel, **options)
         )
 
     def astream(self, messages: Conversation, **options: Any) -> AsyncGenerator[Streamed, None]:
         return aio.iterate(
-            self._runtime.worker, lambda cancel: self.stream(messages, cancel=cancel, **options)
+            self.worker, lambda cancel: self.stream(messages, cancel=cancel, **options)
         )
 
     async def achat_many(self, conversations: Sequence[Conversation], **options: Any) -> Any:
         return await aio.call(
-            self._runtime.worker,
+            self.worker,
             lambda cancel: self.chat_many(conversations, cancel=cancel, **options),
         )
 

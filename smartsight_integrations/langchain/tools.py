@@ -15,6 +15,7 @@ from smartsight.confidence.gate import REFUSAL
 from smartsight.video.catalog import Catalog
 from smartsight.video.sources import describe
 from smartsight_integrations._settings import EngineSettings
+from smartsight_integrations._summary import chance, with_verdict
 
 _LISTED_VIDEOS = 50
 Result = tuple[str, dict[str, Any]]
@@ -117,8 +118,7 @@ class VideoQATool(VideoTool):
     def _result(self, answer: Answer, arguments: Mapping[str, Any]) -> Result:
         withheld = answer.accepted is False and self.on_low_confidence != "flag"
         text = REFUSAL if withheld else answer.text
-        verdicts = {None: "", True: " Accepted.", False: " Rejected: do not act on this."}
-        content = f"{text}\n\nConfidence: {_chance(answer)}.{verdicts[answer.accepted]}"
+        content = with_verdict(text, answer.metadata())
         return content, {**arguments, "text": text, "smartsight": answer.metadata()}
 
 
@@ -148,9 +148,6 @@ class VerifyClaimTool(VideoTool):
             "More likely true than false." if (answer.confidence or 0) > 0.5 else "Not supported."
         )
         verdicts = {None: likely, True: "Supported.", False: "Not supported: do not act on it."}
-        content = f"{verdicts[answer.accepted]} Probability that it is true: {_chance(answer)}."
-        return content, {**arguments, "smartsight": answer.metadata()}
-
-
-def _chance(answer: Answer) -> str:
-    return f"{answer.confidence:.2f}{'' if answer.calibrated else ' (not calibrated)'}"
+        scores = answer.metadata()
+        content = f"{verdicts[answer.accepted]} Probability that it is true: {chance(scores)}."
+        return content, {**arguments, "smartsight": scores}

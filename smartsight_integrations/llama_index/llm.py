@@ -1,7 +1,7 @@
 """The LlamaIndex LLM."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import AsyncGenerator, Generator, Sequence
 from contextlib import aclosing, closing
 from typing import Any
 
@@ -10,9 +10,8 @@ from llama_index.core.base.llms.generic_utils import (
     chat_response_to_completion_response,
     stream_chat_response_to_completion_response,
 )
-from llama_index.core.base.llms.types import ThinkingBlock
+from llama_index.core.base.llms.types import ThinkingBlock, ToolCallBlock
 from llama_index.core.llms import (
-    LLM,
     ChatMessage,
     ChatResponse,
     ChatResponseAsyncGen,
@@ -24,15 +23,28 @@ from llama_index.core.llms import (
     TextBlock,
 )
 from llama_index.core.llms.callbacks import llm_chat_callback, llm_completion_callback
-from pydantic import ConfigDict
+from llama_index.core.llms.function_calling import FunctionCallingLLM
+from llama_index.core.llms.llm import ToolSelection
+from llama_index.core.prompts import BasePromptTemplate
+from llama_index.core.tools import BaseTool
+from pydantic import BaseModel, ConfigDict
 
-from smartsight import Answer, Message, Reasoning
+from smartsight import Answer, InputError, Message, Reasoning, Tool
 from smartsight.answer import Streamed
 from smartsight_integrations._settings import EngineSettings
 from smartsight_integrations.llama_index.messages import to_engine
+from smartsight_integrations.llama_index.structured import (
+    Model,
+    ScoredStructuredLLM,
+    held_to,
+    only,
+    parse,
+)
+
+_Kwargs = dict[str, Any] | None
 
 
-class SmartSightLLM(EngineSettings, LLM):
+class SmartSightLLM(EngineSettings, FunctionCallingLLM):
     """A local video model that takes `VideoBlock`.
 
     The scores are in `additional_kwargs["smartsight"]`, and the whole `Answer` in `raw`.
@@ -50,6 +62,7 @@ class SmartSightLLM(EngineSettings, LLM):
             context_window=self.context_tokens(),
             num_output=self.max_new_tokens,
             is_chat_model=True,
+            is_function_calling_model=True,
             model_name=self.model,
         )
 
@@ -93,6 +106,75 @@ class SmartSightLLM(EngineSettings, LLM):
     ) -> CompletionResponseAsyncGen:
         return astream_chat_response_to_completion_response(self._astream(_turn(prompt), kwargs))
 
+    def as_structured_llm(self, output_cls: type[BaseModel], **kwargs: Any) -> ScoredStructuredLLM:
+        return ScoredStructuredLLM(llm=self, output_cls=output_cls, **kwargs)
+
+    def structured_predict(
+        self,
+        output_cls: type[Model],
+        prompt: BasePromptTemplate,
+        llm_kwargs: _Kwargs = None,
+        **args: Any,
+    ) -> Model:
+        messages = self._get_messages(prompt, **args)
+        return parse(output_cls, self.chat(messages, **held_to(output_cls, llm_kwargs)))
+
+    async def astructured_predict(
+        self,
+        output_cls: type[Model],
+        prompt: BasePromptTemplate,
+        llm_kwargs: _Kwargs = None,
+        **args: Any,
+    ) -> Model:
+        messages = self._get_messages(prompt, **args)
+        return parse(output_cls, await self.achat(messages, **held_to(output_cls, llm_kwargs)))
+
+    def stream_structured_predict(self, *args: Any, **kwargs: Any) -> Generator[Any, None, None]:
+        """JSON comes whole."""
+        yield self.structured_predict(*args, **kwargs)
+
+    async def astream_structured_predict(
+        self, *args: Any, **kwargs: Any
+    ) -> AsyncGenerator[Any, None]:
+        return only(await self.astructured_predict(*args, **kwargs))
+
+    def get_tool_calls_from_response(
+        self, response: ChatResponse, error_on_no_tool_call: bool = True, **kwargs: Any
+    ) -> list[ToolSelection]:
+        calls = [
+            ToolSelection.model_validate(
+                {"tool_id": b.tool_call_id, "tool_name": b.tool_name, "tool_kwargs": b.tool_kwargs}
+            )
+            for b in response.message.blocks
+            if isinstance(b, ToolCallBlock)
+        ]
+        if error_on_no_tool_call and not calls:
+            raise InputError("The model called no tool. Pass tool_required=True to make it.")
+        return calls
+
+    def _prepare_chat_with_tools(
+        self,
+        tools: Sequence[BaseTool],
+        user_msg: str | ChatMessage | None = None,
+        chat_history: list[ChatMessage] | None = None,
+        verbose: bool = False,
+        allow_parallel_tool_calls: bool = False,  # a turn has one call at most
+        tool_required: bool = False,
+        **kwargs: Any,
+    ) -> dict[str, Any]:
+        last = ChatMessage(user_msg) if isinstance(user_msg, str) else user_msg
+        described = [
+            Tool(name=m.get_name(), description=m.description, parameters=m.get_parameters_dict())
+            for m in (tool.metadata for tool in tools)
+        ]
+        choice = kwargs.pop("tool_choice", None) or ("any" if tool_required else "auto")
+        return {
+            "messages": [*(chat_history or ()), *filter(None, [last])],
+            "tools": described,
+            "tool_choice": "any" if choice == "required" else choice,
+            **kwargs,
+        }
+
     def _answer(self, chat: list[Message], kwargs: dict[str, Any]) -> ChatResponse:
         return _final(self.get_engine().chat(chat, **self.call_options(kwargs)))
 
@@ -111,6 +193,16 @@ class SmartSightLLM(EngineSettings, LLM):
         async with aclosing(engine.astream(chat, **self.call_options(kwargs))) as items:
             async for item in items:
                 yield (response := _following(response, item))
+
+
+def llm_with(llm: SmartSightLLM | None, options: dict[str, Any]) -> SmartSightLLM:
+    """A copy with these settings, which shares the loaded model."""
+    if llm is None:
+        return SmartSightLLM(**options)
+    if not isinstance(llm, SmartSightLLM):
+        raise InputError(f"llm has to be a SmartSightLLM to see video, not {type(llm).__name__}.")
+    own = {name: getattr(llm, name) for name in llm.model_fields_set | {"loaded"}}
+    return type(llm)(**own | options)
 
 
 def _turn(prompt: str) -> list[Message]:
@@ -138,8 +230,13 @@ def _message(reasoning: str, text: str, **additional_kwargs: Any) -> ChatMessage
 
 def _final(answer: Answer, delta: str | None = None) -> ChatResponse:
     usage = answer.usage
+    message = _message(answer.reasoning, answer.text, smartsight=answer.metadata())
+    message.blocks += [
+        ToolCallBlock(tool_call_id=call.id, tool_name=call.name, tool_kwargs=call.arguments)
+        for call in answer.tool_calls
+    ]
     return ChatResponse(
-        message=_message(answer.reasoning, answer.text, smartsight=answer.metadata()),
+        message=message,
         delta=delta,
         raw=answer,
         additional_kwargs={

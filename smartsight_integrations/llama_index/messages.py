@@ -1,10 +1,11 @@
 """LlamaIndex's messages as the engine's."""
 
+import json
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
-from llama_index.core.base.llms.types import ThinkingBlock
+from llama_index.core.base.llms.types import ThinkingBlock, ToolCallBlock
 from llama_index.core.llms import (
     ChatMessage,
     ImageBlock,
@@ -13,7 +14,7 @@ from llama_index.core.llms import (
     VideoBlock,
 )
 
-from smartsight import Image, InputError, Message, Video
+from smartsight import Image, InputError, Message, ToolCall, ToolResult, Video
 from smartsight.messages import Part, Role
 
 _ROLES: dict[MessageRole, Role] = {
@@ -42,9 +43,24 @@ def _parts(message: ChatMessage) -> list[Part]:
             parts.append(Video(_source(block, block.video and block.resolve_video())))
         elif isinstance(block, ImageBlock):
             parts.append(Image(_source(block, block.image and block.resolve_image())))
+        elif isinstance(block, ToolCallBlock):
+            given = block.tool_kwargs
+            parts.append(
+                ToolCall(block.tool_name, _parsed(given) if isinstance(given, str) else given)
+            )
         elif not isinstance(block, ThinkingBlock):  # models are trained without earlier reasoning
             raise InputError(f"Cannot take a {type(block).__name__}: use text, video or images.")
-    return parts
+    if _ROLES[message.role] != "tool":
+        return parts
+    text = "".join(part for part in parts if isinstance(part, str))
+    return [ToolResult(text), *(part for part in parts if not isinstance(part, str))]
+
+
+def _parsed(arguments: str) -> Any:
+    try:
+        return json.loads(arguments or "{}")
+    except ValueError as error:
+        raise InputError(f"A tool call's arguments are not JSON: {error}.") from None
 
 
 def _source(block: VideoBlock | ImageBlock, inline: Any) -> Any:

@@ -11,10 +11,13 @@ from smartsight.options import Options
 REFUSAL = "I cannot answer that reliably from this video."
 
 
+def is_set(options: Options) -> bool:
+    return options.min_confidence is not None or options.min_tac is not None
+
+
 def applies(messages: Sequence[Message], options: Options) -> bool:
     """A conversation without video has no scores, and passes unjudged."""
-    is_set = options.min_confidence is not None or options.min_tac is not None
-    return is_set and bool(videos_in(messages))
+    return is_set(options) and bool(videos_in(messages))
 
 
 def judge(attempts: Iterable[Answer], options: Options) -> Answer:

@@ -58,7 +58,7 @@ class Evidence:
         return [tac.score if tac else 0.0 for tac in tacs]
 
     def ceiling_for_answer(self, answer: str) -> float:
-        return self.ceiling(_as_statements(words.asked(self.question), [answer])[0])
+        return self.ceiling(as_statements(words.asked(self.question), [answer])[0])
 
     def of_claim(self, claim: str, check: Prefill) -> Signals:
         signals = self._attention(check.attention.cpu().double().numpy())
@@ -81,7 +81,7 @@ class Evidence:
         found: list[Signals] = [{"token_logprob": logprob} for logprob in logprobs]
         if not replies.asks_what_is_seen(question, choices):
             return found
-        statements = _as_statements(question, choices)
+        statements = as_statements(question, choices)
         matches = self._image_text("choice", statements)
         if not all(matches):  # the choices have to compete on the same signals
             matches = [{} for _ in choices]
@@ -123,7 +123,7 @@ class Evidence:
 
     def _statements(self, draft: Draft, claims: Claims) -> list[str]:
         texts = [statement.text for statement in claims.statements]
-        return texts if draft.is_json else _as_statements(words.asked(self.question), texts)
+        return texts if draft.is_json else as_statements(words.asked(self.question), texts)
 
     def _attention(self, to_steps: np.ndarray) -> Signals:
         tac = self._view.tac(to_steps)
@@ -143,7 +143,7 @@ class Evidence:
         return [{"image_text": matches[text]} if text in matches else {} for text in texts]
 
 
-def _as_statements(question: str, answers: Collection[str]) -> list[str]:
+def as_statements(question: str, answers: Collection[str]) -> list[str]:
     if any(len(answer.split()) >= _STANDS_ALONE_WORDS for answer in answers):
         return list(answers)
     return [f"{question} {answer}".strip() for answer in answers]

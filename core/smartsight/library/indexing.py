@@ -15,7 +15,7 @@ from smartsight.control import Control
 from smartsight.errors import InputError, VideoError
 from smartsight.library.store import Entry, Store
 from smartsight.models.loading import choose_device
-from smartsight.options import IndexOptions
+from smartsight.options import DEFAULT_ENCODER, IndexOptions
 from smartsight.retrieval.encoder import ImageTextEncoder, encoder_for
 from smartsight.retrieval.segments import Segment, split, stamp_of
 from smartsight.retrieval.subtitles import Sidecars
@@ -52,8 +52,8 @@ class _Embedded:
 
 
 def encoder_of(options: IndexOptions) -> ImageTextEncoder:
-    assert options.encoder
-    return encoder_for(options.encoder, choose_device(options.device), options.local_files_only)
+    name, device = options.encoder or DEFAULT_ENCODER, choose_device(options.device)
+    return encoder_for(name, device, options.local_files_only)
 
 
 @dataclass(frozen=True)

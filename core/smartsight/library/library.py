@@ -92,7 +92,7 @@ class Library:
             depth *= 8
         seen = vectors.relevance(np.array([own.vector @ vector for own in found], np.float32))
         hits = [
-            Hit(own.id, own.segment, either(chance, weighted, own.segment.text))
+            Hit(own.id, own.segment, _either(chance, weighted, own.segment.text))
             for own, chance in zip(found, seen.tolist(), strict=True)
         ]
         return sorted(hits, key=lambda hit: -hit.relevance)[:count]
@@ -112,7 +112,15 @@ class Library:
             )
 
 
-def either(seen: float, weighted: dict[str, float], text: str) -> float:
+def relevance_of(query: str, segment: Segment, options: IndexOptions) -> float:
+    """For a segment that no library has scored. Its frames are read and embedded."""
+    encoder = encoder_of(options)
+    [vector] = vectors.embed_ranges(encoder, [segment])
+    seen = float(vectors.relevance(vector @ vectors.embed_query(encoder, query)))
+    return _either(seen, dict.fromkeys(terms.query_terms(query), 1), segment.text)
+
+
+def _either(seen: float, weighted: dict[str, float], text: str) -> float:
     """A segment is relevant if its frames are, or its text is."""
     return 1 - (1 - seen) * (1 - terms.relevance(weighted, terms.terms(text)))
 

@@ -14,6 +14,8 @@ Picture = NDArray[np.uint8]
 STEP_S = 0.2  # between the frames that are compared, and so the precision of a cut
 SHORTEST_S = 2.0
 _SECONDS_PER_PICTURE = 4
+# Each shot costs a picture, so where a video cuts faster than that, its weakest cuts are dropped.
+_ALWAYS_ALLOWED = 10
 # A cut is a change above this, and this many times the changes around it.
 _FLOOR, _RATIO, _AROUND = 0.1, 2, 3
 
@@ -70,8 +72,9 @@ def _ranges(
     looks: Sequence[_Look], start_s: float, end_s: float, longest_s: float
 ) -> list[tuple[float, float]]:
     bounds, changes = [start_s, end_s], [look.change for look in looks]
+    most = max(int((end_s - start_s) / _SECONDS_PER_PICTURE), _ALWAYS_ALLOWED)
     for at in sorted(range(len(looks)), key=lambda at: -changes[at]):
-        if changes[at] <= _FLOOR:
+        if changes[at] <= _FLOOR or len(bounds) > most:
             break
         around = changes[max(at - _AROUND, 0) : at] + changes[at + 1 : at + 1 + _AROUND]
         time_s = looks[at].time_s

@@ -83,7 +83,8 @@ def _pieces(container: InputContainer) -> Iterator[tuple[float, NDArray[np.float
     if not isinstance(stream, av.AudioStream) or not stream.codec_context:
         return
     resampler, layout = None, None
-    start_s, length, parts = 0.0, 0, []
+    start_s, length = 0.0, 0
+    parts: list[NDArray[Any]] = []
     for frame in container.decode(stream):
         if layout != (layout := (frame.layout.name, frame.sample_rate, frame.format.name)):
             resampler = av.AudioResampler("flt", "mono", _RATE)  # broadcasts change theirs

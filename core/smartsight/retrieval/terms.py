@@ -35,6 +35,8 @@ def weights(counts: Mapping[str, int], texts: int) -> dict[str, float]:
 
 
 def relevance(weighted: Mapping[str, float], found: Collection[str]) -> float:
-    """The square of the query's share that is found, which puts half of it at the threshold."""
+    """From the query's share that is found, bent so that half is relevant and a third is not."""
     total = sum(weighted.values())
-    return (sum(w for term, w in weighted.items() if term in found) / total) ** 2 if total else 0.0
+    return (
+        (sum(w for term, w in weighted.items() if term in found) / total) ** 1.5 if total else 0.0
+    )

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
+from smartsight.ahead import ahead
 from smartsight.control import Control
 from smartsight.retrieval.cuts import Picture, picture_count
 from smartsight.retrieval.encoder import ImageTextEncoder
@@ -23,13 +24,13 @@ from smartsight.video.sources import describe, naming_errors
 
 Vectors = NDArray[np.float32]
 
-_BATCH = 16
+_BATCH = 8
 # A segment takes in those within this many seconds of it, as far as they look more alike than this.
 _CONTEXT_S, _UNRELATED = 5, 0.4
-_TYPICAL_COUNT, _TYPICAL_WEIGHT = 4, 0.75
+_TYPICAL_COUNT, _TYPICAL_WEIGHT = 4, 0.5
 _SCALE = np.sqrt(2) * np.hypot(1, _TYPICAL_WEIGHT)
 # The log-odds that a best match is the video that was meant; see docs/library.md.
-_SLOPE, _BASE = 47.0, -3.2
+_SLOPE, _BASE = 50.2, -4.06
 
 
 def embed_segments(
@@ -43,22 +44,22 @@ def embed_segments(
             segments.append(segment)
             yield from ((len(segments) - 1, picture) for picture in own)
 
-    waiting, sums = pictures(), {}
+    waiting = ahead(pictures(), _BATCH)
+    sums: dict[int, Vectors] = {}
     while batch := list(islice(waiting, _BATCH)):
-        embeddings = encoder.pictures([picture for _, picture in batch]).numpy()
+        embeddings = encoder.pictures([picture for _, picture in batch], quick=True).numpy()
         for (index, _), embedding in zip(batch, embeddings, strict=True):
             sums[index] = sums.get(index, 0) + embedding
     return segments, _stored(encoder, _in_context(segments, _unit(np.stack([*sums.values()]))))
 
 
-def embed_ranges(encoder: ImageTextEncoder, segments: Sequence[Segment]) -> Vectors:
+def embed_ranges(encoder: ImageTextEncoder, segments: Sequence[Segment]) -> list[Vectors]:
     """For segments that come without their frames."""
-    parts = []
-    for _, places in groupby(range(len(segments)), lambda at: segments[at].file_path):
-        own = [segments[at] for at in places]
-        own[0].video()
-        parts.append(embed_segments(encoder, _with_pictures(own))[1])
-    return np.concatenate(parts)
+    return [
+        vector
+        for _, of_one_video in groupby(segments, lambda segment: segment.file_path)
+        for vector in embed_segments(encoder, _with_pictures(list(of_one_video)))[1]
+    ]
 
 
 def embed_texts(encoder: ImageTextEncoder, texts: Sequence[str]) -> Vectors:
@@ -77,6 +78,7 @@ def relevance(cosines: Vectors) -> Vectors:
 
 
 def _with_pictures(segments: Sequence[Segment]) -> Iterator[tuple[Segment, list[Picture]]]:
+    segments[0].video()  # raises if it has moved or changed
     path = Path(segments[0].file_path).absolute()
     with (
         naming_errors("video", describe(path)),
@@ -108,7 +110,7 @@ def _stored(encoder: ImageTextEncoder, embeddings: Vectors) -> Vectors:
 @cache
 def _typical_queries(encoder: ImageTextEncoder) -> Vectors:
     texts = (files(__package__) / "typical_queries.txt").read_text("utf-8").splitlines()
-    return encoder.texts(texts).numpy()
+    return encoder.words(texts).numpy()
 
 
 def _unit(vectors: NDArray[np.floating]) -> Vectors:

@@ -68,7 +68,12 @@ class Reader:
             yield self.display.picture(shown[1])
 
     def scan(self, step_s: float) -> Iterator[tuple[float, av.VideoFrame]]:
-        """The whole video in order, as frames about `step_s` apart, each with its time."""
+        """The whole video in order, as frames about `step_s` apart, each with its time.
+
+        They are for scaling down: the filter that smooths the edges of blocks is skipped.
+        """
+        if self._can_skip:
+            self._stream.codec_context.options = {"skip_loop_filter": "all"}
         time_s = self.timeline.time_s
 
         def wanted(stamp: int, length: int) -> bool:

@@ -29,10 +29,16 @@ def install(network: Any, quantize: str | None) -> None:
         # The vision encoder's large batches gain nothing from half precision.
         _replace(network, in_language, linear.pack_half)
         return
+    install_evened_int8(network, in_language)
+    _replace(network, linear.is_plain, linear.pack_int8)
+
+
+def install_evened_int8(
+    network: nn.Module, wanted: Callable[[nn.Module], bool] = linear.is_plain
+) -> None:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "torch.quantize_per_tensor")  # deprecated, not replaced
-        _replace(network, in_language, linear.pack_evened_int8)
-        _replace(network, linear.is_plain, linear.pack_int8)
+        _replace(network, wanted, linear.pack_evened_int8)
 
 
 def install_vision(network: Any) -> None:

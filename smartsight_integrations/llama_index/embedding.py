@@ -1,0 +1,56 @@
+"""SigLIP over a segment's frames, as an embedding model."""
+
+import asyncio
+from typing import Any
+
+from llama_index.core.embeddings import BaseEmbedding
+from pydantic import ConfigDict
+
+from smartsight.library.indexing import encoder_of
+from smartsight.options import DEFAULT_ENCODER, IndexOptions
+from smartsight.retrieval import vectors
+from smartsight.retrieval.encoder import ImageTextEncoder
+from smartsight_integrations.llama_index.nodes import segment_in
+
+
+class VideoEmbedding(BaseEmbedding):
+    """A node with `file_path`, `start_s` and `end_s` is embedded by its frames, any other by its
+    text."""
+
+    model_config = ConfigDict(extra="forbid", protected_namespaces=())
+
+    model_name: str = DEFAULT_ENCODER
+    embed_batch_size: int = 2048  # a segment takes in its neighbours, so they have to come along
+    device: str | None = None
+    local_files_only: bool = False
+
+    @classmethod
+    def class_name(cls) -> str:
+        return "VideoEmbedding"
+
+    def _get_query_embedding(self, query: str) -> Any:
+        return vectors.embed_query(self._encoder(), query).tolist()
+
+    async def _aget_query_embedding(self, query: str) -> Any:
+        return await asyncio.to_thread(self._get_query_embedding, query)
+
+    def _get_text_embedding(self, text: str) -> Any:
+        return self._get_text_embeddings([text])[0]
+
+    async def _aget_text_embedding(self, text: str) -> Any:
+        return await asyncio.to_thread(self._get_text_embedding, text)
+
+    def _get_text_embeddings(self, texts: list[str]) -> list[Any]:
+        encoder, segments = self._encoder(), list(map(segment_in, texts))
+        seen = iter(vectors.embed_ranges(encoder, list(filter(None, segments))))
+        return [
+            (next(seen) if segment else vectors.embed_texts(encoder, [text])[0]).tolist()
+            for segment, text in zip(segments, texts, strict=True)
+        ]
+
+    async def _aget_text_embeddings(self, texts: list[str]) -> list[Any]:
+        return await asyncio.to_thread(self._get_text_embeddings, texts)
+
+    def _encoder(self) -> ImageTextEncoder:
+        settings = self.model_dump(include={"device", "local_files_only"})
+        return encoder_of(IndexOptions.parse({"encoder": self.model_name, **settings}))

@@ -1,0 +1,93 @@
+"""An evaluator on the confidence."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from llama_index.core.async_utils import asyncio_run
+from llama_index.core.base.response.schema import Response
+from llama_index.core.evaluation import BaseEvaluator, EvaluationResult
+
+from smartsight import Options, Video, aio
+from smartsight.confidence import gate
+from smartsight.language import words
+from smartsight.library.checking import chance_of
+from smartsight.video import VideoSource
+from smartsight_integrations.llama_index.llm import SmartSightLLM, llm_with
+from smartsight_integrations.llama_index.nodes import to_segment
+
+
+class ConfidenceEvaluator(BaseEvaluator):
+    """Passes a SmartSight response on its own scores. Any other is checked against the ranges of
+    video that it cites, or against `videos=`, with `llm` and `options`."""
+
+    def __init__(
+        self, min_confidence: float = 0.5, *, llm: SmartSightLLM | None = None, **options: Any
+    ) -> None:
+        self._min_confidence = min_confidence
+        Options.parse({"min_confidence": min_confidence})
+        self._llm = llm_with(llm, options)
+
+    def evaluate_response(
+        self, query: str | None = None, response: Response | None = None, **kwargs: Any
+    ) -> EvaluationResult:
+        result: EvaluationResult = asyncio_run(self.aevaluate_response(query, response, **kwargs))
+        return result
+
+    async def aevaluate_response(
+        self, query: str | None = None, response: Response | None = None, **kwargs: Any
+    ) -> EvaluationResult:
+        if response is None:
+            return await self.aevaluate(query, **kwargs)
+        contexts = [scored.get_content() for scored in response.source_nodes]
+        if scores := (response.metadata or {}).get("smartsight"):
+            passing = gate.passes(scores, self._min_confidence, self._llm.min_tac)
+            return _result(query, response.response, contexts, scores["confidence"] or 0, passing)
+        segments = filter(None, (to_segment(scored.node) for scored in response.source_nodes))
+        kwargs.setdefault("videos", [segment.video() for segment in segments])
+        return await self.aevaluate(query, response.response, contexts, **kwargs)
+
+    async def aevaluate(
+        self,
+        query: str | None = None,
+        response: str | None = None,
+        contexts: Sequence[str] | None = None,
+        videos: Sequence[Video | VideoSource] = (),
+        **kwargs: Any,
+    ) -> EvaluationResult:
+        if not videos or not response or not words.sentences(response):
+            result = _result(query, response, contexts, None, passing=False)
+            reason = "There is no answer." if videos else "There is no video to check against."
+            return result.model_copy(update={"invalid_result": True, "invalid_reason": reason})
+        engine = await self._llm.aget_engine()
+        shown = [video if isinstance(video, Video) else Video(video) for video in videos]
+        chance = await aio.call(
+            engine.worker,
+            lambda cancel: chance_of(
+                engine, shown, query or "", response, self._llm.call_options({"cancel": cancel})
+            ),
+        )
+        return _result(query, response, contexts, chance, chance >= self._min_confidence)
+
+    def _get_prompts(self) -> dict[str, Any]:
+        return {}
+
+    def _update_prompts(self, prompts_dict: dict[str, Any]) -> None:
+        """It has none to update: the profiles were fitted to one wording."""
+
+
+def _result(
+    query: str | None,
+    response: str | None,
+    contexts: Sequence[str] | None,
+    score: float | None,
+    passing: bool,
+) -> EvaluationResult:
+    feedback = f"The video {'supports' if passing else 'does not support'} this answer."
+    return EvaluationResult(
+        query=query,
+        response=response,
+        contexts=contexts,
+        passing=passing,
+        score=score,
+        feedback=None if score is None else feedback,
+    )

@@ -1,0 +1,45 @@
+"""A video file as one document per segment."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+from uuid import NAMESPACE_URL, uuid5
+
+from llama_index.core.readers.base import BaseReader
+from llama_index.core.schema import Document
+
+from smartsight import InputError, Video
+from smartsight.control import Control
+from smartsight.jsonl import FilePath
+from smartsight.options import IndexOptions
+from smartsight.retrieval.segments import split
+from smartsight.retrieval.subtitles import Sidecars
+from smartsight.video.catalog import VIDEO_SUFFIXES
+from smartsight_integrations.llama_index.nodes import fields_of
+
+
+class VideoReader(BaseReader):
+    """Splits at cuts. Takes `max_segment_s`, `speech` and `speech_model`."""
+
+    def __init__(self, **options: Any) -> None:
+        self._options = IndexOptions.parse(options)
+
+    def as_file_extractor(self) -> dict[str, BaseReader]:
+        """For `SimpleDirectoryReader`. A subtitle file is read with its video, and not again."""
+        skipped: dict[str, BaseReader] = dict.fromkeys((".srt", ".vtt"), _Skip())
+        return skipped | dict.fromkeys(VIDEO_SUFFIXES, self)
+
+    def lazy_load_data(
+        self, file: FilePath, extra_info: dict[str, Any] | None = None, fs: Any = None
+    ) -> Iterator[Document]:
+        if fs is not None:
+            raise InputError("VideoReader reads local files only, and takes no fs.")
+        Video(path := Path(file).expanduser().absolute()).check()
+        for segment, _ in split(path, Sidecars().of(path), self._options, Control()):
+            name = uuid5(NAMESPACE_URL, f"{path.as_uri()}#t={segment.start_s}")
+            yield Document(id_=str(name), **fields_of(segment, extra_info or {}))
+
+
+class _Skip(BaseReader):
+    def lazy_load_data(self, *args: Any, **kwargs: Any) -> Iterator[Document]:
+        return iter(())

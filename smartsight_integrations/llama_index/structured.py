@@ -1,0 +1,54 @@
+"""Structured output, held to its schema by the engine, with the scores kept."""
+
+from collections.abc import AsyncGenerator, Sequence
+from typing import Any, TypeVar
+
+from llama_index.core.llms import ChatMessage, ChatResponse, ChatResponseAsyncGen, ChatResponseGen
+from llama_index.core.llms.structured_llm import StructuredLLM
+from pydantic import BaseModel
+
+from smartsight import Answer, LowConfidenceError
+from smartsight.confidence.gate import REFUSAL
+
+Model = TypeVar("Model", bound=BaseModel)
+T = TypeVar("T")
+
+
+class ScoredStructuredLLM(StructuredLLM):
+    """`raw` is the object, or None for a refusal, and `additional_kwargs` has the scores."""
+
+    def chat(self, messages: Sequence[ChatMessage], **kwargs: Any) -> ChatResponse:
+        return self._parsed(self.llm.chat(messages, **held_to(self.output_cls, kwargs)))
+
+    async def achat(self, messages: Sequence[ChatMessage], **kwargs: Any) -> ChatResponse:
+        return self._parsed(await self.llm.achat(messages, **held_to(self.output_cls, kwargs)))
+
+    def stream_chat(self, messages: Sequence[ChatMessage], **kwargs: Any) -> ChatResponseGen:
+        yield self.chat(messages, **kwargs)
+
+    async def astream_chat(
+        self, messages: Sequence[ChatMessage], **kwargs: Any
+    ) -> ChatResponseAsyncGen:
+        return only(await self.achat(messages, **kwargs))
+
+    def _parsed(self, response: ChatResponse) -> ChatResponse:
+        text = response.message.content
+        parsed = None if text == REFUSAL else self.output_cls.model_validate_json(text or "")
+        return response.model_copy(update={"raw": parsed, "delta": text})
+
+
+def held_to(output_cls: type[BaseModel], options: dict[str, Any] | None) -> dict[str, Any]:
+    return {**(options or {}), "response_schema": output_cls.model_json_schema()}
+
+
+def parse(output_cls: type[Model], response: ChatResponse) -> Model:
+    """A bare object has no room for a refusal or a flag, so a rejected answer always raises."""
+    answer = response.raw
+    assert isinstance(answer, Answer)
+    if answer.accepted is False:
+        raise LowConfidenceError("The answer was rejected by the gate.", answer)
+    return output_cls.model_validate_json(answer.text)
+
+
+async def only(item: T) -> AsyncGenerator[T, None]:
+    yield item

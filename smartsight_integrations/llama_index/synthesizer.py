@@ -1,0 +1,186 @@
+"""Answers from retrieved ranges of video, with their scores and citations on the response."""
+
+from collections.abc import AsyncGenerator, Generator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import aclosing, closing
+from threading import Event
+from typing import Any
+
+from llama_index.core.base.response.schema import (
+    RESPONSE_TYPE,
+    AsyncStreamingResponse,
+    Response,
+    StreamingResponse,
+)
+from llama_index.core.callbacks import CallbackManager, CBEventType, EventPayload
+from llama_index.core.instrumentation.events.synthesis import (
+    SynthesizeEndEvent,
+    SynthesizeStartEvent,
+)
+from llama_index.core.response_synthesizers import BaseSynthesizer
+from llama_index.core.schema import NodeWithScore, QueryBundle, QueryType
+from llama_index_instrumentation import get_dispatcher
+
+from smartsight import InputError, aio
+from smartsight.library.inquiry import Cited, Inquiry, Range
+from smartsight.library.library import Hit, relevance_of
+from smartsight.options import IndexOptions, SourceOptions
+from smartsight_integrations.llama_index.llm import SmartSightLLM, llm_with
+from smartsight_integrations.llama_index.nodes import to_segment
+
+_dispatcher = get_dispatcher(__name__)
+_workers = ThreadPoolExecutor(16, "smartsight-library")
+Nodes = Sequence[NodeWithScore]
+
+
+class VideoSynthesizer(BaseSynthesizer):
+    """`options` are `min_relevance`, `max_ranges`, and those of `SmartSightLLM`. A rejected answer
+    becomes a refusal unless `on_low_confidence` says otherwise.
+
+    `encoder` judges the relevance of nodes from a retriever that is not the library's.
+    """
+
+    _llm: SmartSightLLM
+
+    def __init__(
+        self,
+        llm: SmartSightLLM | None = None,
+        *,
+        streaming: bool = False,
+        encoder: str | None = None,
+        callback_manager: CallbackManager | None = None,
+        **options: Any,
+    ) -> None:
+        self._sources = SourceOptions.parse(
+            {name: options.pop(name) for name in SourceOptions.model_fields if name in options}
+        )
+        llm = llm_with(llm, options)
+        if "on_low_confidence" not in llm.chosen_options():
+            llm = llm_with(llm, {"on_low_confidence": "abstain"})
+        settings = llm.model_dump(include={"device", "local_files_only"})
+        self._encoder = IndexOptions.parse({"encoder": encoder, **settings})
+        super().__init__(llm=llm, callback_manager=callback_manager, streaming=streaming)
+
+    @_dispatcher.span
+    def synthesize(
+        self,
+        query: QueryType,
+        nodes: list[NodeWithScore],
+        additional_source_nodes: Nodes | None = None,
+        **options: Any,
+    ) -> RESPONSE_TYPE:
+        with _Synthesis(self.callback_manager, query, nodes, additional_source_nodes) as own:
+            if not self._streaming:
+                return own.whole(self._inquiry(own, options).answer())
+            items = self._inquiry(own, options).stream()
+            first = own.take(next(items))  # so that the sources are known before any text is read
+
+            def texts() -> Generator[str, None, None]:
+                with closing(items):
+                    yield from filter(None, [first])
+                    yield from filter(None, map(own.take, items))
+
+            own.response = StreamingResponse(texts(), own.source_nodes, own.metadata)
+            return own.response
+
+    @_dispatcher.span
+    async def asynthesize(
+        self,
+        query: QueryType,
+        nodes: list[NodeWithScore],
+        additional_source_nodes: Nodes | None = None,
+        **options: Any,
+    ) -> RESPONSE_TYPE:
+        with _Synthesis(self.callback_manager, query, nodes, additional_source_nodes) as own:
+
+            def start(cancel: Event) -> Generator[object, None, None]:
+                inquiry = self._inquiry(own, {**options, "cancel": cancel})
+                yield from inquiry.stream() if self._streaming else [inquiry.answer()]
+
+            items = aio.iterate(_workers, start)
+            if not self._streaming:
+                return own.whole(*[item async for item in items])
+            first = own.take(await anext(items))
+
+            async def texts() -> AsyncGenerator[str, None]:
+                async with aclosing(items):
+                    if first:
+                        yield first
+                    async for item in items:
+                        if text := own.take(item):
+                            yield text
+
+            own.response = AsyncStreamingResponse(texts(), own.source_nodes, own.metadata)
+            return own.response
+
+    def get_response(self, query_str: str, text_chunks: Sequence[str], **options: Any) -> Any:
+        raise InputError("Text chunks have no video. Call synthesize with the nodes.")
+
+    async def aget_response(
+        self, query_str: str, text_chunks: Sequence[str], **options: Any
+    ) -> Any:
+        return self.get_response(query_str, text_chunks)
+
+    def _inquiry(self, own: "_Synthesis", options: dict[str, Any]) -> Inquiry:
+        question, hits = own.query.query_str, []
+        for scored in own.nodes:
+            if (segment := to_segment(scored.node)) is None:
+                raise InputError(
+                    f"Node {scored.node_id} is not a range of a video: its metadata needs "
+                    "file_path, start_s and end_s."
+                )
+            # A score means something else in every retriever.
+            if (relevance := scored.metadata.get("relevance")) is None:
+                segment.video().fetched(self._llm)
+                relevance = relevance_of(question, segment, self._encoder)
+            hits.append(Hit(scored.node_id, segment, relevance))
+        llm = self._llm
+        return Inquiry(question, hits, self._sources, llm.get_engine, llm.call_options(options))
+
+    def _get_prompts(self) -> dict[str, Any]:
+        return {}
+
+    def _update_prompts(self, prompts_dict: dict[str, Any]) -> None:
+        """It has none to update: the question goes to the model as it was asked."""
+
+
+class _Synthesis:
+    """One response as it fills in, with the events that LlamaIndex's own synthesizers send."""
+
+    def __init__(
+        self, callbacks: CallbackManager, query: QueryType, nodes: Nodes, additional: Nodes | None
+    ) -> None:
+        self.query = QueryBundle(query) if isinstance(query, str) else query
+        self.nodes, self._additional, self._callbacks = nodes, list(additional or ()), callbacks
+        self.source_nodes = list(self._additional)
+        self.metadata: dict[str, Any] = {}
+        self.response: RESPONSE_TYPE = Response(None)
+
+    def __enter__(self) -> "_Synthesis":
+        _dispatcher.event(SynthesizeStartEvent(query=self.query))
+        payload: dict[str, Any] = {EventPayload.QUERY_STR: self.query.query_str}
+        self._event_id = self._callbacks.on_event_start(CBEventType.SYNTHESIZE, payload)
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        payload: dict[str, Any] = (
+            {EventPayload.EXCEPTION: error} if error else {EventPayload.RESPONSE: self.response}
+        )
+        self._callbacks.on_event_end(CBEventType.SYNTHESIZE, payload, self._event_id)
+        if not error:
+            _dispatcher.event(SynthesizeEndEvent(query=self.query, response=self.response))
+
+    def whole(self, cited: Any) -> RESPONSE_TYPE:
+        self.take(cited.source)
+        self.take(cited)
+        self.response = Response(cited.answer.text, self.source_nodes, self.metadata)
+        return self.response
+
+    def take(self, item: object) -> str:
+        """The text in an item of `Inquiry.stream`."""
+        if isinstance(item, Range):
+            by_id = {scored.node_id: scored for scored in self.nodes}
+            self.source_nodes[:] = [by_id[hit.id] for hit in item.hits] + self._additional
+        elif isinstance(item, Cited):
+            self.metadata["smartsight"] = item.metadata()
+        return item if isinstance(item, str) else ""
