@@ -37,24 +37,22 @@ def only(paths, operator="in"):
 
 
 def ranks(library, clips, filters=None):
-    """Of each clip's video among the videos, and of its best segment among the segments."""
-    retriever, found = library.as_retriever(100, filters=filters), []
+    """Of each clip among the five nodes that a retriever gives by default; 5 if it is not there."""
+    retriever, found = library.as_retriever(filters=filters), []
     for clip in clips:
         paths = [node.metadata["file_path"] for node in retriever.retrieve(clip["search_query"])]
-        paths.append(clip["path"])
-        found.append((list(dict.fromkeys(paths)).index(clip["path"]), paths.index(clip["path"])))
-    return np.array(found).T
+        found.append([*paths, clip["path"]].index(clip["path"]))
+    return np.array(found)
 
 
 def retrieval(arguments):
     clips, library = read_clips(arguments.folder), VideoLibrary(arguments.store)
     seconds, changes = timed(library.add, [clip["path"] for clip in clips])
     report(changes, "times real time", sum(clip["duration_s"] for clip in clips) / seconds)
-    videos, segments = ranks(library, clips)
-    report("first", (videos < 1).mean(), "top five videos", (videos < 5).mean())
-    report("among the top five segments", (segments < 5).mean())
+    places = ranks(library, clips)
+    report("first", (places < 1).mean(), "top five", (places < 5).mean())
     some = clips[:50]
-    apart = (ranks(library, some, only([clip["path"] for clip in some]))[0] < 1).mean()
+    apart = (ranks(library, some, only([clip["path"] for clip in some])) < 1).mean()
     with TemporaryDirectory() as folder:
         starts = join(some, path := Path(folder, "joined.mp4"))
         (joined := VideoLibrary(folder)).add(path)

@@ -10,10 +10,11 @@ from helpers import clips
 from smartsight import InputError, SmartSight
 from smartsight.confidence.profile import Profile
 from smartsight.evaluation import calibration
+from smartsight.evaluation.asking import Plan
 from smartsight.evaluation.grading import Grader
 from smartsight.evaluation.items import Item, read_items
 from smartsight.evaluation.records import Grade, Rival, read_records
-from smartsight.evaluation.run import Plan, evaluate
+from smartsight.evaluation.run import evaluate
 from smartsight.jsonl import Journal
 from smartsight_integrations.cli import main
 

@@ -8,8 +8,8 @@ import spacy
 
 from smartsight import InputError, ModelError, SmartSight
 from smartsight.evaluation import grading
+from smartsight.evaluation.asking import Plan, ask
 from smartsight.evaluation.paper import read_benchmark
-from smartsight.evaluation.run import Plan, ask
 
 MME = {
     "videoID": "v",

@@ -7,6 +7,7 @@ from smartsight.control import Progress
 from smartsight.errors import (
     CancelledError,
     InputError,
+    LoadError,
     LowConfidenceError,
     ModelError,
     OutOfMemoryError,
@@ -23,7 +24,9 @@ from smartsight.request import Tool
 
 if TYPE_CHECKING:
     from smartsight.answer import Answer, Candidate, Reasoning, Span, Verdict
+    from smartsight.batch.run import run_batch
     from smartsight.engine import SmartSight
+    from smartsight.library.library import Library
     from smartsight.messages import Message, ToolCall, ToolResult
     from smartsight.models.families import register_family
     from smartsight.models.family import Family
@@ -36,8 +39,9 @@ _LAZY = {
     "Family": "models.family",
     "Frames": "video",
     "Image": "video",
-    "Reasoning": "answer",
+    "Library": "library.library",
     "Message": "messages",
+    "Reasoning": "answer",
     "SmartSight": "engine",
     "Span": "answer",
     "ToolCall": "messages",
@@ -45,6 +49,7 @@ _LAZY = {
     "Verdict": "answer",
     "Video": "video",
     "register_family": "models.families",
+    "run_batch": "batch.run",
 }
 
 __all__ = [
@@ -55,6 +60,8 @@ __all__ = [
     "Frames",
     "Image",
     "InputError",
+    "Library",
+    "LoadError",
     "LowConfidenceError",
     "Message",
     "ModelError",
@@ -77,6 +84,7 @@ __all__ = [
     "Video",
     "VideoError",
     "register_family",
+    "run_batch",
 ]
 
 

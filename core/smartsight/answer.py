@@ -6,6 +6,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 
 from smartsight.messages import ToolCall
+from smartsight.report.page import render
 from smartsight.scoring import Tac
 
 FinishReason = Literal["stop", "length"]
@@ -26,6 +27,9 @@ class Candidate:
     opening: str = field(repr=False)  # its text when the winner was chosen
     finish_reason: FinishReason | None = field(repr=False)  # None if it was stopped early
     signals: dict[str, float] = field(repr=False)  # those that it was compared on
+    # Per token, its attention to the videos and to the tokens generated before it:
+    to_video: tuple[float, ...] = field(default=(), repr=False)
+    to_text: tuple[float, ...] = field(default=(), repr=False)
 
 
 @dataclass(frozen=True)
@@ -89,11 +93,16 @@ class Answer(BaseModel, frozen=True):
     times_s: tuple[float, ...] = Field(repr=False)  # where each time step is in its video
     segment_starts: tuple[int, ...] = Field(repr=False)  # the time steps that begin a segment
     signals: dict[str, float] = Field(default={}, repr=False)  # what the confidence came from
+    drivers: dict[str, float] = Field(default={}, repr=False)  # each signal's push, in log-odds
     spans: tuple[Span, ...] = Field(default=(), repr=False)
     alternatives: tuple[Alternative, ...] = Field(default=(), repr=False)
     focus: tuple[float, ...] = Field(default=(), repr=False)  # by time step; see `moment_s`
     accepted: bool | None = None
     attempts: int = 1
+    # For the page alone, and so left out of what frameworks log:
+    question: str = Field(default="", repr=False, exclude=True)
+    video_names: tuple[str, ...] = Field(default=(), repr=False, exclude=True)
+    pictures: tuple[str, ...] = Field(default=(), repr=False, exclude=True)  # JPEG, by time step
 
     @property
     def token_ids(self) -> tuple[int, ...]:
@@ -120,6 +129,13 @@ class Answer(BaseModel, frozen=True):
             "tac": asdict(self.tac) if self.tac else None,
             "vav_token": self.vav_token,
         }
+
+    def to_html(self) -> str:
+        """One self-contained page that shows why."""
+        return render(self, whole_page=True)
+
+    def _repr_html_(self) -> str:
+        return render(self, whole_page=False)
 
 
 Streamed = str | Reasoning | Answer

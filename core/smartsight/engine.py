@@ -18,6 +18,7 @@ from smartsight.confidence.assessor import settings_of
 from smartsight.confidence.profile import Profile, Settings, profile_for
 from smartsight.control import Control, Progress
 from smartsight.decoding.runtime import runtime_for
+from smartsight.decoding.vision import LONGEST_SIDE
 from smartsight.errors import CancelledError, InputError, SmartSightError
 from smartsight.messages import Message, videos_in
 from smartsight.models.prompt import encode_text
@@ -44,9 +45,7 @@ class SmartSight:
         processor: Any = None,
         **options: Any,
     ) -> None:
-        self.load_options = LoadOptions.parse(
-            {name: options.pop(name) for name in LoadOptions.model_fields if name in options}
-        )
+        self.load_options = LoadOptions.take(options)
         self.options = Options.parse(options)
         self._runtime = runtime_for(model, processor, self.load_options)
         self.fingerprint = self._runtime.model.fingerprint
@@ -156,6 +155,12 @@ class SmartSight:
         return Call(
             self._runtime, CallCache(self.cache), messages, settings, control
         ).count_tokens()
+
+    def read_ahead(self, video: Video, **options: Any) -> Video:
+        """The video with its frames read, which another thread can do while the model works."""
+        settings, control = self._settings(**options)
+        count = settings.num_frames or self._runtime.model.family.num_frames
+        return video.fetched(settings, control).holding(count, control, LONGEST_SIDE)
 
     def tokenize(self, text: str) -> list[int]:
         with self._runtime.exclusive(Control()):

@@ -23,6 +23,10 @@ class ModelError(SmartSightError):
     """A model failed to load, or computed something that is not a number."""
 
 
+class LoadError(ModelError):
+    """A model's files cannot be fetched or read."""
+
+
 class UnsupportedModelError(ModelError):
     """The engine cannot run this architecture exactly."""
 

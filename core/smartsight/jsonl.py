@@ -4,7 +4,8 @@ import io
 import json
 import os
 import re
-from collections.abc import Iterator
+import shutil
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
@@ -16,6 +17,7 @@ from smartsight.errors import InputError
 
 Row = TypeVar("Row", bound=BaseModel)
 FilePath = str | os.PathLike[str]
+PATH_TYPES = str | os.PathLike
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
 
@@ -66,6 +68,8 @@ class Journal:
     @contextmanager
     def writing(self) -> Iterator[None]:
         """Sole use of the file."""
+        if self.path.exists() and not self.path.is_file():
+            raise InputError(f"Results go in a file, and {str(self.path)!r} is not one.")
         self.path.parent.mkdir(parents=True, exist_ok=True)
         try:
             with FileLock(f"{self.path}.lock", blocking=False):
@@ -73,12 +77,27 @@ class Journal:
         except Timeout:
             raise InputError(f"Another process is writing {str(self.path)!r}.") from None
 
-    def append(self, row: BaseModel) -> None:
+    def append(self, row: BaseModel | Mapping[str, Any]) -> None:
         with self.path.open("a+b") as file:
             self._drop_unfinished_line(file)
-            file.write(row.model_dump_json().encode() + b"\n")
+            file.write(_line(row))
             file.flush()
             os.fsync(file.fileno())
+
+    def replace(self, rows: Iterable[BaseModel | Mapping[str, Any]]) -> None:
+        """All at once: a kill or a full disk leaves the file as it was."""
+        target = self.path.resolve()
+        new = target.with_name(f".{target.name}.new")
+        try:
+            with new.open("wb") as file:
+                if target.exists():
+                    shutil.copymode(target, new)
+                file.writelines(map(_line, rows))
+                file.flush()
+                os.fsync(file.fileno())
+            new.replace(target)
+        finally:
+            new.unlink(missing_ok=True)
 
     def _row(self, number: int, line: bytes) -> dict[str, Any]:
         try:
@@ -95,3 +114,10 @@ class Journal:
         if file.tell() and file.seek(-1, os.SEEK_END) >= 0 and file.read(1) != b"\n":
             file.seek(0)
             file.truncate(sum(len(line) for line in file if line.endswith(b"\n")))
+
+
+def _line(row: BaseModel | Mapping[str, Any]) -> bytes:
+    text = (
+        row.model_dump_json() if isinstance(row, BaseModel) else json.dumps(row, ensure_ascii=False)
+    )
+    return text.encode(errors="backslashreplace") + b"\n"

@@ -14,13 +14,18 @@ DEFAULT_ENCODER = "google/siglip-base-patch16-224"
 _PATHS = "media_root", "calibration", "encoder", "speech_model"
 
 
-class _Settings(BaseModel):
+class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
     @field_validator(*_PATHS, mode="before", check_fields=False)
     @classmethod
     def _accept_paths(cls, value: object) -> object:
         return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+    @classmethod
+    def take(cls, values: dict[str, Any]) -> Self:
+        """Removes its own fields from `values`, and leaves the rest."""
+        return cls.parse({name: values.pop(name) for name in cls.model_fields if name in values})
 
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> Self:
@@ -39,12 +44,21 @@ class _Settings(BaseModel):
             raise InputError(f"Bad option {'; '.join(problems)}") from None
 
 
-class LoadOptions(_Settings):
-    """How the model is held. These are fixed once an engine exists."""
-
+class _Placement(Settings):
     device: str | None = Field(
         default=None, description="cpu, cuda or cuda:N; by default a GPU if there is one"
     )
+    local_files_only: bool = Field(default=False, description="download nothing")
+
+    @field_validator("device", "dtype", mode="before", check_fields=False)
+    @classmethod
+    def _name_torch_objects(cls, value: object) -> str | None:
+        return None if value is None else str(value).removeprefix("torch.")
+
+
+class LoadOptions(_Placement):
+    """How the model is held. These are fixed once an engine exists."""
+
     dtype: Literal["float32", "bfloat16", "float16"] | None = Field(
         default=None, description="by default float32 on a CPU and bfloat16 on a GPU"
     )
@@ -58,7 +72,6 @@ class LoadOptions(_Settings):
     token: SecretStr | None = Field(
         default=None, description="for a private model; by default HF_TOKEN or the saved login"
     )
-    local_files_only: bool = Field(default=False, description="download nothing")
     trust_remote_code: bool = Field(
         default=False, description="run the Python code that a checkpoint brings"
     )
@@ -68,13 +81,8 @@ class LoadOptions(_Settings):
         hub = self.model_dump(include={"revision", "local_files_only", "trust_remote_code"})
         return hub | {"token": self.token.get_secret_value() if self.token else None}
 
-    @field_validator("device", "dtype", mode="before")
-    @classmethod
-    def _name_torch_objects(cls, value: object) -> str | None:
-        return None if value is None else str(value).removeprefix("torch.")
 
-
-class Access(_Settings):
+class Access(Settings):
     """Which videos and images may be read."""
 
     media_root: str | None = Field(default=None, description="refuse any path outside this folder")
@@ -162,7 +170,7 @@ class Options(Access):
         return choices
 
 
-class IndexOptions(_Settings):
+class IndexOptions(_Placement):
     """How a library's videos are split and embedded."""
 
     encoder: str | None = Field(
@@ -171,11 +179,9 @@ class IndexOptions(_Settings):
     max_segment_s: float = Field(default=20, ge=1, le=120, description="a longer shot is split")
     speech: bool = Field(default=False, description="transcribe videos that have no subtitles")
     speech_model: str = Field(default="openai/whisper-base", description="a Whisper model")
-    device: str | None = LoadOptions.model_fields["device"]  # type: ignore[assignment]
-    local_files_only: bool = Field(default=False, description="download nothing")
 
 
-class SourceOptions(_Settings):
+class SourceOptions(Settings):
     """Which of a library's segments a question is answered from."""
 
     min_relevance: float = Field(

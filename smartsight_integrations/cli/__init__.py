@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from smartsight import LowConfidenceError, SmartSightError
 from smartsight_integrations._extras import MissingExtraError
-from smartsight_integrations.cli import ask, calibrate, evaluate
+from smartsight_integrations.cli import ask, batch, calibrate, evaluate, library
 from smartsight_integrations.cli.status import FAILED, INTERRUPTED, REJECTED
 
 
@@ -15,11 +15,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         prog="smartsight", description="Video question answering with a score to gate on."
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for command in (ask, evaluate, calibrate):
+    for command in (ask, library, batch, evaluate, calibrate):
         command.add_command(commands)
     arguments = parser.parse_args(argv)
     try:
         status: int = arguments.run(arguments)
+        sys.stdout.flush()  # here, where a full disk can still be reported
     except (SmartSightError, OSError, MissingExtraError) as error:
         print(f"smartsight: {' '.join(str(error).split())}", file=sys.stderr)
         return REJECTED if isinstance(error, LowConfidenceError) else FAILED

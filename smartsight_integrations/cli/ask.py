@@ -2,57 +2,117 @@
 
 import argparse
 import json
+from collections.abc import Callable
+from functools import cache, partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import smartsight
-from smartsight_integrations.cli.flags import add_engine_flags, engine_options
+from smartsight import InputError, LowConfidenceError
+from smartsight.options import Options, SourceOptions
+from smartsight_integrations._summary import chance
+from smartsight_integrations.cli.flags import (
+    add_engine_flags,
+    add_flags,
+    engine_options,
+    given_options,
+)
+from smartsight_integrations.cli.library import open_library
 from smartsight_integrations.cli.status import OK, REJECTED
 
 if TYPE_CHECKING:
-    from smartsight import Answer
+    from smartsight import Answer, SmartSight
+
+_Outcome = tuple["Answer", dict[str, Any], list[str]]  # with its metadata and its sources
 
 
 def add_command(commands: Any) -> None:
     parser = commands.add_parser(
         "ask",
-        help="answer a question about a video",
-        description="Answer a question about a video. Exits with 3 if the gate rejects the answer.",
+        help="answer a question about a video, or a library",
+        usage="smartsight ask VIDEO QUESTION [options]\n       smartsight ask --store FOLDER QUESTION [options]",
+        description="Answer a question. Exits with 3 if the answer is rejected, or nothing is found.",
     )
-    parser.add_argument("video", metavar="VIDEO", help="a video file")
-    parser.add_argument("question", metavar="QUESTION")
+    parser.add_argument("video", metavar="VIDEO", help="a file or a URL")
+    # Not nargs="?", which would lose a question that follows a flag.
+    parser.add_argument("question", metavar="QUESTION").required = False
+    parser.add_argument("--store", type=Path, metavar="FOLDER", help="a library, in place of VIDEO")
     parser.add_argument("--start-s", metavar="X", help="where the range to look at starts")
     parser.add_argument("--end-s", metavar="X", help="where it ends")
     parser.add_argument("--json", action="store_true", help="print the text and metadata as JSON")
+    parser.add_argument("--report", type=Path, metavar="FILE", help="write a page that shows why")
     add_engine_flags(parser)
-    parser.set_defaults(run=run)
+    add_flags(parser, "with --store", SourceOptions)
+    parser.set_defaults(run=partial(run, parser))
 
 
-def run(arguments: argparse.Namespace) -> int:
-    from smartsight_integrations.cli.progress import load_engine, showing_progress
+def run(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> int:
+    if (arguments.store is None) == (arguments.question is None):
+        parser.error("give VIDEO and QUESTION, or --store and QUESTION")
+    if arguments.store and (arguments.start_s or arguments.end_s):
+        parser.error("--start-s and --end-s go with VIDEO")
+    if (report := arguments.report) and report.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"--report writes a page, so {str(report)!r} has to end in .html.")
+    from smartsight_integrations.cli.progress import load_engine
 
     options = engine_options(arguments)
-    video = smartsight.Video(arguments.video, start_s=arguments.start_s, end_s=arguments.end_s)
-    video.check()
-    engine = load_engine(arguments.model, options, arguments.quiet)
-    with showing_progress(arguments.quiet) as show:
-        answer = engine.ask(video, arguments.question, on_progress=show)
+    get_engine = cache(partial(load_engine, arguments.model, options, arguments.quiet))
+    try:
+        ask = _ask_library if arguments.store else _ask_video
+        answer, metadata, sources = ask(arguments, get_engine)
+    except LowConfidenceError as error:
+        _write_report(error.answer, report)
+        raise
     if arguments.json:
-        print(json.dumps({"text": answer.text, **answer.metadata()}))
+        print(json.dumps({"text": answer.text, **metadata}))
     else:
-        print(f"{answer.text}\n\n{_scores(answer)}")
+        print("\n".join([answer.text, "", *sources, *_scores(answer, metadata)]).strip())
+    _write_report(answer, report)
     return REJECTED if answer.accepted is False else OK
 
 
-def _scores(answer: "Answer") -> str:
-    assert answer.tac, "there is always a video"
-    tac = answer.tac
+def _ask_video(arguments: argparse.Namespace, get_engine: "Callable[[], SmartSight]") -> _Outcome:
+    from smartsight_integrations.cli.progress import showing_progress
+
+    video = smartsight.Video(arguments.video, start_s=arguments.start_s, end_s=arguments.end_s)
+    video = video.fetched(Options.parse(given_options(arguments, Options)))
+    video.check()
+    engine = get_engine()
+    with showing_progress(arguments.quiet) as show:
+        answer = engine.ask(video, arguments.question, on_progress=show)
+    return answer, answer.metadata(), []
+
+
+def _ask_library(arguments: argparse.Namespace, get_engine: "Callable[[], SmartSight]") -> _Outcome:
+    from smartsight_integrations.cli.progress import showing_progress
+
+    options = given_options(arguments, SourceOptions) | given_options(arguments, Options)
+    library, question = open_library(arguments), arguments.video
+    with showing_progress(arguments.quiet) as show:
+        cited = library.ask(question, get_engine, on_progress=show, **options)
+    sources = [
+        f"Source: {own.segment.file_path}, {own.segment.times} (relevance {own.relevance:.2f})"
+        for own in filter(None, [cited.source])
+    ]
+    return cited.answer, cited.metadata(), sources
+
+
+def _write_report(answer: "Answer", path: Path | None) -> None:
+    if path:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(answer.to_html(), "utf-8")
+
+
+def _scores(answer: "Answer", metadata: dict[str, Any]) -> list[str]:
+    if not (tac := answer.tac):
+        return []
     normalized = "" if tac.normalized is None else f"normalised {tac.normalized:.2f}, "
     lines = [
-        f"Confidence: {answer.confidence:.2f}{'' if answer.calibrated else ' (not calibrated)'}",
+        f"Confidence: {chance(metadata)}",
         f"TAC: {tac.score:.2f} ({normalized}{tac.segments} segment{'s' * (tac.segments > 1)})",
     ]
     if answer.accepted is not None:
         lines.append(f"Accepted: {'yes' if answer.accepted else 'no'}")
     if answer.finish_reason == "length":
         lines.append("Cut short at the token limit; see --max-new-tokens.")
-    return "\n".join(lines)
+    return lines

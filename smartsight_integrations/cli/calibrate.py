@@ -81,8 +81,9 @@ def run(arguments: argparse.Namespace) -> int:
 def _gather(
     arguments: argparse.Namespace, options: dict[str, Any], items: "Sequence[Item]", rule: "Rule"
 ) -> "tuple[Header, list[Record], dict[str, str]]":
+    from smartsight.evaluation.asking import Plan
     from smartsight.evaluation.calibration import survey_profile
-    from smartsight.evaluation.run import Plan, evaluate
+    from smartsight.evaluation.run import evaluate
     from smartsight_integrations.cli.progress import counting, load_engine
 
     with TemporaryDirectory() as folder:

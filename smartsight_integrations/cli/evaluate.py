@@ -8,6 +8,7 @@ from smartsight import InputError
 from smartsight_integrations._extras import needs_extra
 from smartsight_integrations.cli.flags import add_engine_flags, engine_options
 from smartsight_integrations.cli.status import FAILED, OK
+from smartsight_integrations.cli.workers import add_ray_flags, runner_for
 
 if TYPE_CHECKING:
     from smartsight.evaluation.items import Item
@@ -38,19 +39,22 @@ def add_command(commands: Any) -> None:
         help="ask for reasoning before a letter, yes or no (default: for benchmarks)",
     )
     parser.add_argument("--tagger", help="the spaCy pipeline for Vript-HAL's rule")
+    add_ray_flags(parser)
     add_engine_flags(parser)
     parser.set_defaults(run=run)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    options = engine_options(arguments)
+    options, runner = engine_options(arguments), runner_for(arguments)
     with needs_extra("eval", "matplotlib"):
         from smartsight.evaluation.plot import save_plot
+    from smartsight.batch.engines import LazyEngine
+    from smartsight.evaluation.asking import Plan
     from smartsight.evaluation.grading import DEFAULT_TAGGER
     from smartsight.evaluation.report import summarize
-    from smartsight.evaluation.run import Plan, evaluate
+    from smartsight.evaluation.run import evaluate
     from smartsight_integrations.cli import tables
-    from smartsight_integrations.cli.progress import counting, load_engine
+    from smartsight_integrations.cli.progress import counting
 
     items = _items(arguments)[: arguments.limit]
     reasons = arguments.chain_of_thought
@@ -59,9 +63,9 @@ def run(arguments: argparse.Namespace) -> int:
         bool(arguments.benchmark) if reasons is None else reasons,
         arguments.tagger or DEFAULT_TAGGER,
     )
-    engine = load_engine(arguments.model, options, arguments.quiet)
+    engine, saved = LazyEngine(arguments.model, options), arguments.out / "records.jsonl"
     with counting("Asking", arguments.quiet) as show:
-        _, records, errors = evaluate(engine, items, arguments.out / "records.jsonl", plan, show)
+        _, records, errors = evaluate(engine, items, saved, plan, show, runner)
     tables.print_errors(errors)
     if records:
         report = summarize(records)

@@ -1,38 +1,47 @@
 """The engine's options as command-line flags."""
 
 import argparse
+from collections.abc import Collection
 from typing import Any, Literal, get_args, get_origin
 
-from smartsight.options import DEFAULT_MODEL, LoadOptions, Options
+from smartsight.options import DEFAULT_MODEL, LoadOptions, Options, Settings
 
-_GROUPS: dict[str, type[LoadOptions | Options]] = {"model": LoadOptions, "answering": Options}
+
+def add_quiet_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--quiet", action="store_true", help="show no progress")
 
 
 def add_engine_flags(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--quiet", action="store_true", help="show no progress")
-    for title, options in _GROUPS.items():
-        group = parser.add_argument_group(title)
-        if options is LoadOptions:
-            group.add_argument(
-                "--model", default=DEFAULT_MODEL, help="a hub id or a folder (default: %(default)s)"
-            )
-        for name, field in options.model_fields.items():
-            default = "" if field.default in (None, ()) else f" (default: {field.default})"
-            group.add_argument(
-                f"--{name.replace('_', '-')}",
-                default=argparse.SUPPRESS,
-                help=f"{field.description}{default}",
-                **_flag_kind(field.annotation),
-            )
+    add_quiet_flag(parser)
+    add_flags(parser, "model", LoadOptions).add_argument(
+        "--model", default=DEFAULT_MODEL, help="a hub id or a folder (default: %(default)s)"
+    )
+    add_flags(parser, "answering", Options)
+
+
+def add_flags(
+    parser: argparse.ArgumentParser, title: str, options: type[Settings], only: Collection[str] = ()
+) -> Any:
+    group = parser.add_argument_group(title)
+    for name in only or options.model_fields:
+        field = options.model_fields[name]
+        default = "" if field.default in (None, ()) else f" (default: {field.default})"
+        group.add_argument(
+            f"--{name.replace('_', '-')}",
+            default=argparse.SUPPRESS,
+            help=f"{field.description}{default}",
+            **_flag_kind(field.annotation),
+        )
+    return group
+
+
+def given_options(arguments: argparse.Namespace, options: type[Settings]) -> dict[str, Any]:
+    """Those that were given, checked before any model loads."""
+    return options.take(dict(vars(arguments))).model_dump(exclude_unset=True)
 
 
 def engine_options(arguments: argparse.Namespace) -> dict[str, Any]:
-    """The options that were given, checked before any model loads."""
-    given: dict[str, Any] = {}
-    for options in _GROUPS.values():
-        values = {name: v for name, v in vars(arguments).items() if name in options.model_fields}
-        given |= options.parse(values).model_dump(exclude_unset=True)
-    return given
+    return given_options(arguments, LoadOptions) | given_options(arguments, Options)
 
 
 def _flag_kind(annotation: Any) -> dict[str, Any]:

@@ -24,13 +24,17 @@ _STAGES = {
 
 
 def load_engine(model: str, options: dict[str, Any], quiet: bool) -> "smartsight.SmartSight":
-    console = Console(stderr=True, quiet=quiet, soft_wrap=True)
-    console.print(Text(f"Loading {model}"))  # no live line: a download draws its own bars
+    Console(stderr=True, quiet=quiet, soft_wrap=True).print(Text(f"Loading {model}"))
+    tidy_loading_bars(quiet)
+    return smartsight.SmartSight(model, **options)
+
+
+def tidy_loading_bars(quiet: bool) -> None:
+    """A download draws bars of its own, which belong on a terminal only."""
     from transformers.utils import logging
 
-    if quiet or not console.is_terminal:
+    if quiet or not Console(stderr=True).is_terminal:
         logging.disable_progress_bar()
-    return smartsight.SmartSight(model, **options)
 
 
 @contextmanager
@@ -50,23 +54,27 @@ def showing_progress(quiet: bool) -> Iterator[Callable[[Progress], None]]:
 
 
 @contextmanager
-def counting(label: str, quiet: bool) -> Iterator[Callable[[int, int], None]]:
+def counting(label: str, quiet: bool) -> Iterator[Callable[[float, int], None]]:
     """For a long job: how much is done, and the time left."""
     console = Console(stderr=True, quiet=quiet)
+    tidy_loading_bars(quiet)
     columns = *Bar.get_default_columns(), MofNCompleteColumn()
     reported = -_PLAIN_INTERVAL_S
     with Bar(*columns, console=console, transient=True, speed_estimate_period=3600) as bar:
         task_id = bar.add_task(label, start=False)
 
-        def show(done: int, total: int) -> None:
+        def show(done: float, total: int) -> None:
             nonlocal reported
             [task] = bar.tasks
             if not task.started:  # what an earlier run did says nothing of the rate
-                bar.reset(task_id, total=total, completed=done)
+                bar.reset(task_id, total=total, completed=int(done))
             bar.update(task_id, completed=done, total=total)
             due = done == total or (task.elapsed or 0) - reported >= _PLAIN_INTERVAL_S
             if due and not console.is_terminal:
                 reported, left = task.elapsed or 0, task.time_remaining
-                console.print(f"{label}: {done}/{total}" + (f", {left:.0f} s left" if left else ""))
+                console.print(
+                    f"{label}: {round(done, 2):g}/{total}"
+                    + (f", {left:.0f} s left" if left else "")
+                )
 
         yield show

@@ -33,15 +33,19 @@ class VideoRetriever(BaseRetriever):
         library: Library,
         similarity_top_k: int = 5,
         filters: MetadataFilters | None = None,
+        spread: bool = True,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self._library, self._filters, self.similarity_top_k = library, filters, similarity_top_k
+        self._library, self._filters, self._spread = library, filters, spread
+        self.similarity_top_k = similarity_top_k
 
     def _retrieve(self, query_bundle: QueryBundle) -> list[NodeWithScore]:
         look_up: Callable[[Any], Any] = metadata_of  # LlamaIndex passes on what it takes for an id
         where: Callable[[Any], bool] = build_metadata_filter_fn(look_up, self._filters)
-        hits = self._library.search(query_bundle.query_str, self.similarity_top_k, where)
+        hits = self._library.search(
+            query_bundle.query_str, self.similarity_top_k, where, self._spread
+        )
         return list(map(to_node, hits))
 
     async def _aretrieve(self, query_bundle: QueryBundle) -> list[NodeWithScore]:
@@ -80,8 +84,12 @@ class VideoLibrary(Library):
     ) -> RetrieverQueryEngine:
         """`options` are those of `VideoSynthesizer`."""
         synthesizer = VideoSynthesizer(llm or self.llm, encoder=self.options.encoder, **options)
+        # Not spread, because the synthesizer joins neighbouring segments into one range.
         retriever = self.as_retriever(
-            similarity_top_k, filters=filters, callback_manager=synthesizer.callback_manager
+            similarity_top_k,
+            filters=filters,
+            spread=False,
+            callback_manager=synthesizer.callback_manager,
         )
         return RetrieverQueryEngine(retriever, synthesizer, node_postprocessors)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from llama_index.core.schema import BaseNode, MetadataMode, NodeWithScore, TextNode
 
-from smartsight.library.library import Hit
+from smartsight.library.inquiry import Hit
 from smartsight.retrieval.segments import Segment
 
 _RANGE = "file_path", "start_s", "end_s"

@@ -22,8 +22,8 @@ from llama_index.core.schema import NodeWithScore, QueryBundle, QueryType
 from llama_index_instrumentation import get_dispatcher
 
 from smartsight import InputError, aio
-from smartsight.library.inquiry import Cited, Inquiry, Range
-from smartsight.library.library import Hit, relevance_of
+from smartsight.library.inquiry import Cited, Hit, Inquiry, Range
+from smartsight.library.library import relevance_of
 from smartsight.options import IndexOptions, SourceOptions
 from smartsight_integrations.llama_index.llm import SmartSightLLM, llm_with
 from smartsight_integrations.llama_index.nodes import to_segment
@@ -51,9 +51,7 @@ class VideoSynthesizer(BaseSynthesizer):
         callback_manager: CallbackManager | None = None,
         **options: Any,
     ) -> None:
-        self._sources = SourceOptions.parse(
-            {name: options.pop(name) for name in SourceOptions.model_fields if name in options}
-        )
+        self._sources = SourceOptions.take(options)
         llm = llm_with(llm, options)
         if "on_low_confidence" not in llm.chosen_options():
             llm = llm_with(llm, {"on_low_confidence": "abstain"})

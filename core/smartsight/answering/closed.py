@@ -89,7 +89,6 @@ def _answer(
         ),
         candidates=tuple(candidates),
         winner=winner,
-        times_s=view.times_s,
-        segment_starts=view.segment_starts,
+        **view.shown(),
         **assessment,
     )

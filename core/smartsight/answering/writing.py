@@ -118,8 +118,7 @@ class Writing:
             ),
             candidates=self.candidates(),
             winner=winner.index,
-            times_s=view.times_s,
-            segment_starts=view.segment_starts,
+            **view.shown(),
             **assessment,
         )
 
@@ -151,4 +150,6 @@ class Writing:
             opening=self._openings[draft.index],
             finish_reason=draft.finish_reason,
             signals={name: values[draft.index] for name, values in self._compared.items()},
+            to_video=tuple(float(row.sum()) for row in draft.to_steps),
+            to_text=tuple(draft.to_text),
         )

@@ -6,7 +6,7 @@ from typing import Protocol, TypeVar
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 Worker = Callable[[Sequence[Job]], Iterator[Result]]
-OnCount = Callable[[int, int], object]  # how many are done, of how many
+OnCount = Callable[[float, int], object]  # how many are done, of how many
 
 
 class Runner(Protocol):

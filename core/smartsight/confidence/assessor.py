@@ -34,6 +34,7 @@ class Assessment(TypedDict, total=False):
     confidence: float
     calibrated: bool
     signals: dict[Any, float]
+    drivers: dict[str, float]
     spans: tuple[Span, ...]
     alternatives: tuple[Alternative, ...]
     focus: tuple[float, ...]
@@ -79,7 +80,10 @@ class Assessor:
             signals = evidence.of_yes(prefill, winner)
             yes = float(expit(self._pooled("yes_no", [signals])[0]))
             yes = min(yes, evidence.ceiling(words.asked(question)))
-            return self._assessment(evidence, "yes_no", yes if said_yes else 1 - yes, signals)
+            assessment = self._assessment(evidence, "yes_no", yes if said_yes else 1 - yes, signals)
+            if not said_yes:  # the signals speak for yes
+                assessment["drivers"] = {n: -push for n, push in assessment["drivers"].items()}
+            return assessment
         assessment = self._open(evidence, winner, rivals, in_prose(winner, rivals, question))
         assessment["calibrated"] &= bool(words.new_words(text, question))
         assessment["focus"] = self.focus("open", winner.attention())
@@ -99,6 +103,13 @@ class Assessor:
         chances = np.minimum(chances, list(map(evidence.ceiling_for_answer, choices)))
         assessment = self._assessment(evidence, "choice", float(chances[index]), signals[index])
         assessment["calibrated"] &= all(map(self.profile.formula("choice").applies_to, signals))
+        # Choices compete, so what counts is a signal's lead over the other choices'.
+        others = [self.profile.formula("choice").pushes(own) for own in signals]
+        del others[index]
+        assessment["drivers"] = {
+            name: push - fmean(own[name] for own in others)
+            for name, push in assessment["drivers"].items()
+        }
         assessment["alternatives"] = tuple(
             Alternative(text, float(chance), dict(own.items()))
             for text, chance, own in zip(choices, chances, signals, strict=True)
@@ -171,7 +182,14 @@ class Assessor:
             and fitted.cover(self._settings, kind)
             and self.profile.formula(kind).applies_to(signals)
         )
-        return Assessment(kind=kind, confidence=confidence, calibrated=calibrated, signals=signals)
+        drivers = self.profile.formula(kind).pushes(signals)
+        return Assessment(
+            kind=kind,
+            confidence=confidence,
+            calibrated=calibrated,
+            signals=signals,
+            drivers=drivers,
+        )
 
 
 def settings_of(runtime: Runtime, options: Options) -> Settings:

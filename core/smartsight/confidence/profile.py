@@ -48,11 +48,14 @@ class Formula(_Strict):
     examples: int = 0  # that it was fitted on; none for a formula that only ranks
 
     def log_odds(self, signals: Mapping[Any, float]) -> float:
-        return self.base + sum(
-            term.weight * (signals[name] - term.typical)
+        return self.base + sum(self.pushes(signals).values())
+
+    def pushes(self, signals: Mapping[Any, float]) -> dict[str, float]:
+        return {
+            name: term.weight * (signals[name] - term.typical)
             for name, term in self.terms.items()
             if name in signals
-        )
+        }
 
     def chance(self, signals: Mapping[Any, float]) -> float:
         return float(expit(self.log_odds(signals)))

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +13,7 @@ from smartsight.control import Control
 from smartsight.decoding.prefill import Prefill
 from smartsight.decoding.runtime import Runtime
 from smartsight.decoding.vision import Encoded, EncodedVideo, PendingImage, PendingVideo
-from smartsight.messages import Message, media_in
+from smartsight.messages import Message, last_question, media_in, videos_in
 from smartsight.models.family import Layout
 from smartsight.models.prompt import Prompt, build_prompt, check_fits
 from smartsight.options import Options
@@ -41,6 +42,7 @@ class View:
         look: int = 0,
     ) -> None:
         self.runtime, self.cache, self.control, self._options = runtime, cache, control, options
+        self._messages = messages
         num_frames = options.num_frames or runtime.model.family.num_frames
         phase = (0.5 + look * _SHIFT) % 1
         self._pending = [
@@ -76,9 +78,15 @@ class View:
     def shows_nothing(self) -> bool:
         return all(isinstance(own, EncodedVideo) and own.featureless for own in self._media)
 
-    @property
-    def times_s(self) -> tuple[float, ...]:
-        return tuple(time_s for video in self.videos for time_s in video.layout.times_s)
+    def shown(self) -> dict[str, Any]:
+        """The fields of an `Answer` that say what was asked, and about what."""
+        return {
+            "question": last_question(self._messages),
+            "video_names": tuple(video.name for video in videos_in(self._messages)),
+            "pictures": tuple(preview for video in self.videos for preview in video.previews),
+            "times_s": tuple(time_s for video in self.videos for time_s in video.layout.times_s),
+            "segment_starts": self.segment_starts,
+        }
 
     @cached_property
     def segment_starts(self) -> tuple[int, ...]:

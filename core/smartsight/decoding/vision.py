@@ -21,7 +21,7 @@ from smartsight.models.layout import lay_out_image, lay_out_video
 from smartsight.scoring import Motion, measure_motion
 from smartsight.video import Frames, Image, Video, image
 
-_LONGEST_SIDE = 1920  # no family looks at more, and 4K frames would take four times the memory
+LONGEST_SIDE = 1920  # no family looks at more, and 4K frames would take four times the memory
 
 
 @dataclass(frozen=True)
@@ -38,12 +38,13 @@ class Encoded:
 @dataclass(frozen=True)
 class EncodedVideo(Encoded):
     motion: Future[Motion]  # solved on the host while the device prefills
-    thumbnails: NDArray[np.uint8]  # all that is kept of the pixels, for a second opinion
+    thumbnails: NDArray[np.uint8]  # for a second opinion
     featureless: bool
+    previews: tuple[str, ...]  # by time step, for the report
 
     @property
     def nbytes(self) -> int:
-        return super().nbytes + self.thumbnails.nbytes
+        return super().nbytes + self.thumbnails.nbytes + sum(map(len, self.previews))
 
 
 @dataclass(frozen=True)
@@ -119,7 +120,7 @@ class PendingVideo(Pending):
         if known and cache.get(feature_key(known.digest)):
             self.digest = known.digest
             return
-        self._frames = video.sample(num_frames, control, phase, _LONGEST_SIDE)
+        self._frames = video.sample(num_frames, control, phase, LONGEST_SIDE)
         self.digest = self._frames.digest()
         if fingerprint and fingerprint == video.fingerprint():
             cache.put(("file", fingerprint, num_frames, phase), _KnownDigest(self.digest))
@@ -150,7 +151,8 @@ class PendingVideo(Pending):
         solver.shutdown(wait=False)
         assert self._frames
         seen = self._frames.thumbnails(), self._frames.are_featureless()
-        return EncodedVideo(self.digest, layout, features, motion, *seen)
+        previews = tuple(map(self._frames.preview, layout.times_s))
+        return EncodedVideo(self.digest, layout, features, motion, *seen, previews)
 
 
 def feature_key(digest: str) -> Hashable:

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -10,8 +11,8 @@ from uuid import uuid4
 
 import numpy as np
 
-from smartsight.batch.runner import OnCount, Runner
-from smartsight.control import Control
+from smartsight.batch.runner import OnCount, Runner, run_here
+from smartsight.control import Control, Progress
 from smartsight.errors import InputError, VideoError
 from smartsight.library.store import Entry, Store
 from smartsight.models.loading import choose_device
@@ -59,18 +60,27 @@ def encoder_of(options: IndexOptions) -> ImageTextEncoder:
 @dataclass(frozen=True)
 class _Embedder:
     options: IndexOptions
+    on_progress: Callable[[Progress], object] | None  # within a video
 
     def __call__(self, jobs: Sequence[_Job]) -> Iterator[tuple[Entry, _Embedded | str]]:
-        encoder = encoder_of(self.options)
-        for job in jobs:
-            try:
-                pictured = split(Path(job.entry.path), job.subtitles, self.options, Control())
-                segments, vectors = embed_segments(encoder, pictured)
-                segments[0].video()  # it may still have been growing
-                entry = replace(job.entry, digest=segments[0].digest, stamp=segments[0].stamp)
-                yield entry, _Embedded(segments, vectors, encoder.fingerprint)
-            except (VideoError, InputError) as error:
-                yield job.entry, str(error)
+        encoder, cancel = encoder_of(self.options), threading.Event()
+        try:
+            for job in jobs:
+                try:
+                    yield self._embed(encoder, job, Control(cancel, self.on_progress))
+                except (VideoError, InputError) as error:
+                    yield job.entry, str(error)
+        finally:
+            cancel.set()  # stops the thread that reads ahead
+
+    def _embed(
+        self, encoder: ImageTextEncoder, job: _Job, control: Control
+    ) -> tuple[Entry, _Embedded]:
+        pictured = split(Path(job.entry.path), job.subtitles, self.options, control)
+        segments, vectors = embed_segments(encoder, pictured)
+        segments[0].video()  # raises if the file was still being written
+        entry = replace(job.entry, digest=segments[0].digest, stamp=segments[0].stamp)
+        return entry, _Embedded(segments, vectors, encoder.fingerprint)
 
 
 class Indexing:
@@ -104,7 +114,12 @@ class Indexing:
                 self._store.drop(old.path)
         done = len(paths) - len(jobs)
         on_progress(done, len(paths))
-        for entry, outcome in runner(_Embedder(self._options), jobs) if jobs else ():
+
+        def within(progress: Progress) -> None:
+            on_progress(done + progress.done / (progress.total + 1), len(paths))
+
+        worker = _Embedder(self._options, within if runner is run_here else None)
+        for entry, outcome in runner(worker, jobs) if jobs else ():
             if isinstance(outcome, str):
                 self.changes.failed[entry.path] = outcome
             else:

@@ -10,7 +10,6 @@ from smartsight.answer import Answer, Streamed, Usage
 from smartsight.confidence import gate
 from smartsight.engine import SmartSight
 from smartsight.errors import LowConfidenceError
-from smartsight.library.library import Hit
 from smartsight.messages import Message
 from smartsight.options import Options, SourceOptions
 from smartsight.retrieval.segments import Segment
@@ -19,6 +18,13 @@ NOT_FOUND = "I found nothing about that in these videos."
 _RIVAL_SHARE = 0.8  # of the best relevance: a range this close may be the one that was meant
 _LONGEST_RANGE_S = 60
 _MOST_TEXT = 4000  # characters of a range's subtitles
+
+
+@dataclass(frozen=True)
+class Hit:
+    id: str
+    segment: Segment
+    relevance: float  # from 0 to 1, by its frames or its text
 
 
 @dataclass(frozen=True)
@@ -81,9 +87,7 @@ class Inquiry:
         options: Mapping[str, Any],
     ) -> None:
         self._question, self._get_engine, self._given = question, get_engine, options
-        self._options = Options.parse(
-            {name: value for name, value in options.items() if name in Options.model_fields}
-        )
+        self._options = Options.take(dict(options))
         relevant = [hit for hit in hits if hit.relevance >= sources.min_relevance]
         self._ranges = ranges(relevant)[: sources.max_ranges]
 

@@ -1,32 +1,28 @@
 """Videos that can be searched by what they show and what is said in them."""
 
 import os
+from collections import defaultdict
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from smartsight.batch.runner import OnCount, Runner, run_here
+from smartsight.engine import SmartSight
 from smartsight.errors import InputError, StoreError
-from smartsight.jsonl import FilePath
+from smartsight.jsonl import PATH_TYPES, FilePath
 from smartsight.library.indexing import Changes, Indexing, encoder_of
+from smartsight.library.inquiry import Cited, Hit, Inquiry
 from smartsight.library.nearest import InMemory, Mirror, Mirrored
 from smartsight.library.store import Store
 from smartsight.models.loading import canonical_name
-from smartsight.options import DEFAULT_ENCODER, IndexOptions
+from smartsight.options import DEFAULT_ENCODER, IndexOptions, SourceOptions
 from smartsight.retrieval import terms, vectors
 from smartsight.retrieval.segments import Segment
 
-_CANDIDATES = 32  # at least, from each of the two searches
-
-
-@dataclass(frozen=True)
-class Hit:
-    id: str
-    segment: Segment
-    relevance: float  # from 0 to 1, by its frames or its text
+_CANDIDATES_PER_HIT = 12  # from each of the two searches
+_CLOSE_S = 20
 
 
 class Library:
@@ -68,9 +64,16 @@ class Library:
         return found
 
     def search(
-        self, query: str, count: int = 5, where: Callable[[Segment], bool] = lambda _: True
+        self,
+        query: str,
+        count: int = 5,
+        where: Callable[[Segment], bool] = lambda _: True,
+        spread: bool = True,
     ) -> list[Hit]:
-        """The most relevant segments, best first, of those that `where` accepts."""
+        """The most relevant segments that `where` accepts, best first.
+
+        With `spread`, one that lies close to a better one is given only if there are no others.
+        """
         if not query.strip():
             raise InputError("The query is empty.")
         if count < 1:
@@ -81,8 +84,8 @@ class Library:
         self._check_weights(encoder.fingerprint)
         vector = vectors.embed_query(encoder, query)
         counts, texts = self._store.term_counts(terms.query_terms(query))
-        weighted, said = terms.weights(counts, texts), [t for t in counts if counts[t]]
-        depth = max(count, _CANDIDATES)
+        weighted, said = terms.weights(counts, texts), [term for term in counts if counts[term]]
+        depth = _CANDIDATES_PER_HIT * max(count, 5)
         while True:
             nearest = self._index.nearest(vector, depth)
             ids = dict.fromkeys(nearest + self._store.saying(said, depth))
@@ -95,7 +98,22 @@ class Library:
             Hit(own.id, own.segment, _either(chance, weighted, own.segment.text))
             for own, chance in zip(found, seen.tolist(), strict=True)
         ]
-        return sorted(hits, key=lambda hit: -hit.relevance)[:count]
+        chosen = (_spread(_best_first(hits)) if spread else _best_first(hits))[:count]
+        return _best_first(chosen)
+
+    def ask(
+        self, question: str, engine: SmartSight | Callable[[], SmartSight], **options: Any
+    ) -> Cited:
+        """`options` are `SourceOptions` and the engine's. A function that gives the engine is
+        called only if a segment is relevant, and its engine's gate has to be in `options`."""
+        sources, loaded = SourceOptions.take(options), engine
+        own = (
+            loaded.options.model_dump(exclude_unset=True) if isinstance(loaded, SmartSight) else {}
+        )
+        options = {"on_low_confidence": "abstain"} | own | options
+        get_engine = (lambda: loaded) if isinstance(loaded, SmartSight) else loaded
+        hits = self.search(question, spread=False)  # neighbours join into one range
+        return Inquiry(question, hits, sources, get_engine, options).answer()
 
     def _update_mirror(self) -> None:
         if isinstance(self._index, Mirrored):
@@ -120,13 +138,31 @@ def relevance_of(query: str, segment: Segment, options: IndexOptions) -> float:
     return _either(seen, dict.fromkeys(terms.query_terms(query), 1), segment.text)
 
 
+def _best_first(hits: Iterable[Hit]) -> list[Hit]:
+    return sorted(hits, key=lambda hit: -hit.relevance)
+
+
+def _spread(hits: Iterable[Hit]) -> list[Hit]:
+    """The shots of one scene would otherwise fill every place."""
+    apart, close = [], []
+    taken: dict[str, list[Segment]] = defaultdict(list)
+    for hit in hits:
+        own, others = hit.segment, taken[hit.segment.file_path]
+        if any(max(own.start_s - o.end_s, o.start_s - own.end_s) < _CLOSE_S for o in others):
+            close.append(hit)
+        else:
+            apart.append(hit)
+            others.append(own)
+    return apart + close
+
+
 def _either(seen: float, weighted: dict[str, float], text: str) -> float:
     """A segment is relevant if its frames are, or its text is."""
     return 1 - (1 - seen) * (1 - terms.relevance(weighted, terms.terms(text)))
 
 
 def _roots(paths: FilePath | Iterable[FilePath]) -> list[Path]:
-    listed = [paths] if isinstance(paths, str | os.PathLike) else paths
+    listed = [paths] if isinstance(paths, PATH_TYPES) else paths
     absolute = (Path(path).expanduser().absolute() for path in listed)
     # A linked file keeps its own name, as it does when its folder is added.
     return [own.resolve() if own.is_dir() else own.parent.resolve() / own.name for own in absolute]

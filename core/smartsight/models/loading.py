@@ -11,10 +11,9 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import SafetensorError
 from transformers import AutoConfig, AutoModelForImageTextToText, AutoProcessor, PreTrainedConfig
 
-from smartsight.errors import InputError, ModelError
+from smartsight.errors import InputError, LoadError, ModelError, SmartSightError
 from smartsight.models.model import VideoModel, context_tokens
 from smartsight.models.support import family_named, family_of, refuse
 
@@ -103,8 +102,10 @@ def _config(name: str, hub: Mapping[str, Any]) -> Any:
 def naming_errors(name: str) -> Iterator[None]:
     try:
         yield
-    except (OSError, ValueError, SafetensorError) as error:
-        raise ModelError(f"Cannot load model {name!r}: {error}") from error
+    except (SmartSightError, Warning):
+        raise
+    except Exception as error:  # the hub's transports have errors of their own, with no common base
+        raise LoadError(f"Cannot load model {name!r}: {str(error) or repr(error)}") from error
 
 
 @contextmanager

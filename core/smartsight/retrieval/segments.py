@@ -17,6 +17,7 @@ from smartsight.video import Video
 from smartsight.video.container import open_container
 from smartsight.video.reader import open_reader
 from smartsight.video.sources import describe, naming_errors
+from smartsight.video.timeline import clock
 
 PICTURE_SIDE = 400  # a wide frame keeps the 224 rows that the encoder sees
 _LEAST_OVERLAP_S = 0.5
@@ -32,8 +33,12 @@ class Segment:
     stamp: str = ""  # from `stamp_of`, which spares reading the file to see that it is the same
 
     @property
+    def times(self) -> str:
+        return f"{clock(self.start_s)} to {clock(self.end_s)}"
+
+    @property
     def label(self) -> str:
-        return f"{Path(self.file_path).name}, {clock(self.start_s)} to {clock(self.end_s)}"
+        return f"{Path(self.file_path).name}, {self.times}"
 
     def citation(self) -> dict[str, Any]:
         return {"file_path": self.file_path, "start_s": self.start_s, "end_s": self.end_s}
@@ -59,12 +64,6 @@ class Segment:
 def stamp_of(video: Video) -> str:
     """Empty for a file whose times cannot yet vouch for its content."""
     return repr(video.fingerprint() or "").strip("'")
-
-
-def clock(time_s: float) -> str:
-    minutes, seconds = divmod(round(time_s, 1), 60)
-    hours = f"{minutes // 60:.0f}:{minutes % 60:02.0f}" if minutes >= 60 else f"{minutes:.0f}"
-    return f"{hours}:{seconds:04.1f}"
 
 
 def split(

@@ -1,6 +1,8 @@
 """Sampled frames."""
 
+import base64
 import hashlib
+import io
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -35,6 +37,13 @@ class Frames:
         return np.stack(
             [np.asarray(picture.resize((side, side), reducing_gap=3)) for picture in pictures]
         )
+
+    def preview(self, time_s: float, side: int = 240) -> str:
+        """The frame nearest to a time, as a small JPEG in base64."""
+        picture = Image.fromarray(self.pixels[abs(np.subtract(self.times_s, time_s)).argmin()])
+        picture.thumbnail((side, side))
+        picture.save(file := io.BytesIO(), "JPEG", quality=80)
+        return base64.b64encode(file.getvalue()).decode()
 
 
 def _is_featureless(picture: Image.Image) -> bool:

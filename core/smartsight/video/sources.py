@@ -2,6 +2,7 @@
 
 import base64
 import binascii
+import hashlib
 import io
 import os
 import re
@@ -53,6 +54,13 @@ def beside(file: str | os.PathLike[str], source: str) -> str:
     if _URL.match(source):
         return source
     return str(Path(file).resolve().parent / os.path.expanduser(source))  # noqa: PTH111
+
+
+def without_credentials(source: str) -> str:
+    """A path as it is; for a URL, a name that still tells it from others."""
+    if not _URL.match(source):
+        return source
+    return f"{describe(resolve(source))} #{hashlib.sha256(source.encode()).hexdigest()[:12]}"
 
 
 def fetch(source: Source, access: Access, control: Control) -> Local:

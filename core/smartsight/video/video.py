@@ -1,5 +1,6 @@
 """A video, or a range of one."""
 
+import copy
 import hashlib
 import math
 import os
@@ -55,6 +56,7 @@ class Video(Medium):
     ) -> None:
         self._sampled = source if isinstance(source, Frames) else None
         self.source = resolve(source.pixels if isinstance(source, Frames) else source)
+        self._held: tuple[Hashable, Frames] | None = None
         self.start_s = _number("start_s", start_s) or 0.0
         self.end_s = _number("end_s", end_s)
         self.fps = _number("fps", fps)
@@ -69,6 +71,13 @@ class Video(Medium):
 
     def __repr__(self) -> str:
         return f"Video({describe(self.source)}, start_s={self.start_s}, end_s={self.end_s})"
+
+    @property
+    def name(self) -> str:
+        """Safe to show: no folder, and of a URL only its origin."""
+        return (
+            self.source.name if isinstance(self.source, Path) else f"Video {describe(self.source)}"
+        )
 
     @property
     def origin(self) -> Hashable:
@@ -132,6 +141,8 @@ class Video(Medium):
         Each is `phase` of the way through its share of the range. A file's frames are scaled down
         to `longest_side`.
         """
+        if self._held and self._held[0] == (count, phase, longest_side, self.fingerprint()):
+            return self._held[1]
         control = control or Control()
         with self._naming_errors():
             if count < 1:
@@ -143,6 +154,12 @@ class Video(Medium):
             times_s = tuple(given.times_s[key] for key in keys)
             return Frames(pixels, times_s, given.span_s, given.duration_s)
         return Frames(pixels, tuple(map(timeline.time_s, keys)), span_s, timeline.duration_s)
+
+    def holding(self, count: int, control: Control, longest_side: int) -> "Video":
+        """A copy that has this sample ready, for as long as the source stays as it is."""
+        held, key = copy.copy(self), (count, 0.5, longest_side, self.fingerprint())
+        held._held = key, self.sample(count, control, 0.5, longest_side)
+        return held
 
     def fingerprint(self) -> Hashable | None:
         """Cheap proof that this is a range seen before, or None where only its frames can tell."""

@@ -1,0 +1,116 @@
+"""A list of questions becomes a file of results, which a later run completes."""
+
+import hashlib
+import json
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+from smartsight import jsonl
+from smartsight.batch.engines import LazyEngine, Model
+from smartsight.batch.rows import BadRow, Questions, Row, read_rows
+from smartsight.batch.runner import OnCount, Runner, run_here
+from smartsight.batch.worker import Answerer, Job, Result
+from smartsight.errors import InputError
+from smartsight.models.loading import canonical_name
+from smartsight.options import DEFAULT_MODEL, Access
+
+FORMAT = 1
+_JOB_ROWS = 32  # more questions on one video are shared among workers
+
+
+def run_batch(
+    questions: Questions,
+    out: jsonl.FilePath,
+    model: Model = DEFAULT_MODEL,
+    *,
+    runner: Runner = run_here,
+    on_progress: OnCount = lambda done, total: None,
+    **options: Any,
+) -> list[Result]:
+    """A result for each row, in the list's order. `model` can be an engine.
+
+    Results are saved as they come. A later run asks only rows that are new, edited or failed.
+    """
+    lazy, journal, rows = LazyEngine(model, options), jsonl.Journal(out), read_rows(questions)
+    if not rows:
+        raise InputError("The list has no questions.")
+    settings = _settings_digest(lazy)
+    stamps = {
+        str(row.id): {"format": FORMAT, "row": own, "settings": settings} for row, own in rows
+    }
+    with journal.writing():
+        results = _finished(journal, stamps, settings)
+
+        def save(result: Result) -> None:
+            key = str(result["id"])
+            if key not in results:
+                results[key] = result | {"batch": stamps[key]}
+                journal.append(results[key])
+
+        for row, _ in rows:
+            if isinstance(row, BadRow):
+                save(row.model_dump())
+        waiting = [row for row, _ in rows if isinstance(row, Row) and str(row.id) not in results]
+        on_progress(done := len(rows) - len(waiting), len(rows))
+        for result in runner(Answerer(lazy), _jobs(waiting)) if waiting else ():
+            save(result)
+            on_progress(done := done + 1, len(rows))
+        ordered = [results.pop(key) for key in stamps]
+        journal.replace([*ordered, *results.values()])
+    return ordered
+
+
+def _jobs(rows: Iterable[Row]) -> list[Job]:
+    groups: dict[object, list[Row]] = defaultdict(list)
+    for row in rows:
+        groups[row.video, row.start_s, row.end_s].append(row)
+    return [
+        group[at : at + _JOB_ROWS]
+        for group in groups.values()
+        for at in range(0, len(group), _JOB_ROWS)
+    ]
+
+
+def _finished(journal: jsonl.Journal, stamps: dict[str, Any], settings: str) -> dict[str, Result]:
+    """The saved answers that still hold, those of rows that have left the list included."""
+    kept, name = {}, repr(str(journal.path))
+    saved = list(journal.rows())
+    if not saved and journal.path.exists():
+        # Only a first result that was cut off may be dropped.
+        with journal.path.open("rb") as file:
+            opening = file.read(2**20).strip()
+        if opening.endswith(b"}") or not b'{"id":'.startswith(opening[:6]):
+            saved = [{}]
+    for result in saved:
+        if not isinstance(stamp := result.get("batch"), dict):
+            raise InputError(f"{name} holds something other than batch results. Save elsewhere.")
+        if stamp.get("format") != FORMAT:
+            raise InputError(
+                f"{name} has format {stamp.get('format')}; this release reads {FORMAT}."
+            )
+        if "error" in result:
+            continue
+        if stamp["settings"] != settings:
+            raise InputError(
+                f"{name} holds answers from another model or other options. "
+                "Use the same to resume it, or save elsewhere."
+            )
+        if stamps.get(str(result["id"]), stamp) == stamp:
+            kept[str(result["id"])] = result
+    if len(kept) < len(saved):
+        journal.replace(kept.values())
+    return kept
+
+
+def _settings_digest(lazy: LazyEngine) -> str:
+    """Of what can change an answer. Defaults are left out, so that a new option changes nothing."""
+    ignored = {*Access.model_fields, "timeout_s"}
+    settings = {
+        "model": canonical_name(lazy.name),
+        **lazy.load_options.model_dump(
+            include={"dtype", "quantize", "revision"}, exclude_none=True
+        ),
+        **lazy.options.model_dump(exclude=ignored, exclude_defaults=True),
+    }
+    return hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:16]

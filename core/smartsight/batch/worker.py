@@ -1,0 +1,54 @@
+"""Answering rows a video at a time, while the next video is read."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from smartsight.ahead import ahead
+from smartsight.batch.engines import LazyEngine, seed_for
+from smartsight.batch.rows import Row
+from smartsight.errors import LoadError, SmartSightError
+from smartsight.video import Video
+
+Result = dict[str, Any]
+Job = Sequence[Row]  # about one range of one video
+
+
+@dataclass(frozen=True)
+class Answerer:
+    lazy: LazyEngine
+
+    def __call__(self, jobs: Sequence[Job]) -> Iterator[Result]:
+        engine, options, cancel = self.lazy.engine, dict(self.lazy.options), threading.Event()
+
+        def read(job: Job) -> tuple[Job, Video | str]:
+            try:
+                video = Video(job[0].video, start_s=job[0].start_s, end_s=job[0].end_s)
+                return job, engine.read_ahead(video, cancel=cancel, **options)
+            except (SmartSightError, MemoryError) as error:
+                return job, str(error) or "Ran out of memory while reading. Lower num_frames."
+
+        try:
+            for job, video in ahead(map(read, jobs), 1):
+                for row in job:
+                    result = {"error": video} if isinstance(video, str) else self._ask(video, row)
+                    yield {"id": row.id, **result}
+        finally:
+            cancel.set()
+
+    def _ask(self, video: Video, row: Row) -> Result:
+        given = self.lazy.options
+        # A rejection is a result, not an error.
+        options = dict(given) | {
+            "seed": seed_for(row.id, given),
+            "choices": row.choices or given.choices,
+            "on_low_confidence": "flag" if given.on_low_confidence == "flag" else "abstain",
+        }
+        try:
+            answer = self.lazy.engine.ask(video, row.question, **options)
+        except SmartSightError as error:
+            if isinstance(error, LoadError):  # of the second model, which every row would need
+                raise
+            return {"error": str(error)}
+        return {"text": answer.text, **answer.metadata()}

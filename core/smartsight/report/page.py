@@ -1,0 +1,107 @@
+"""The page's contents. It has no script and loads nothing, and the template escapes all text."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from smartsight.video.timeline import clock
+
+if TYPE_CHECKING:
+    from smartsight.answer import Answer, Span
+
+_SIGNALS = {
+    "tac": "Attention spread over time (TAC)",
+    "token_logprob": "Probability of its tokens",
+    "video_attention": "Attention on the video",
+    "agreement": "Agreement among candidates",
+    "yes_margin": "Lead of yes over no",
+    "self_check": "The model's own check",
+    "image_text": "Match with the frames (SigLIP)",
+    "plausibility": "Plausibility as a caption",
+    "word_support": "Support for its words",
+    "length": "Length",
+}
+
+
+@dataclass(frozen=True)
+class _Step:
+    picture: str
+    time: str
+    share: float  # of the attention on the video
+    height: float  # to the highest share
+
+
+def render(answer: "Answer", whole_page: bool) -> str:
+    winner = answer.candidates[answer.winner] if answer.candidates else None
+    strongest = max(map(abs, answer.drivers.values()), default=0) or 1
+    drivers = [
+        (_SIGNALS.get(name, name), push, abs(push) / strongest)
+        for name, push in sorted(answer.drivers.items(), key=lambda pair: -abs(pair[1]))
+    ]
+    page = (
+        _templates()
+        .get_template("page.html" if whole_page else "answer.html")
+        .render(
+            answer=answer,
+            pieces=list(_marked(answer.text, answer.spans)),
+            drivers=drivers,
+            segments=_segments(answer, winner.frame_attention if winner else ()),
+            curve=_curve(winner.to_video, winner.to_text, winner.vav_token) if winner else None,
+        )
+    )
+    return page.encode(errors="replace").decode()  # lone surrogates, from a file's name
+
+
+def _marked(text: str, spans: Sequence["Span"]) -> Iterator[tuple[str, "Span | None"]]:
+    """The text in pieces, each with its span if it is doubtful. A claim has only sentences."""
+    level = "word" if any(span.level == "word" for span in spans) else "sentence"
+    at = 0
+    for span in spans:
+        if span.level == level and span.doubtful and span.start >= at:
+            yield text[at : span.start], None
+            yield text[span.start : span.end], span
+            at = span.end
+    yield text[at:], None
+
+
+def _segments(answer: "Answer", attention: Sequence[float]) -> list[list[_Step]]:
+    total, highest = sum(attention) or 1, max(attention, default=0) or 1
+    steps = [
+        _Step(picture, clock(time_s), own / total, own / highest)
+        for picture, time_s, own in zip(answer.pictures, answer.times_s, attention, strict=False)
+    ]
+    ends = [*answer.segment_starts[1:], len(steps)]
+    return [steps[start:end] for start, end in zip(answer.segment_starts, ends, strict=False)]
+
+
+def _curve(
+    to_video: Sequence[float], to_text: Sequence[float], vav_token: int | None
+) -> dict[str, Any] | None:
+    """In a box of 100 by 100."""
+    if len(to_video) < 2 or not any(to_video):
+        return None
+    top, last = max(*to_video, *to_text), len(to_video) - 1
+
+    def points(values: Sequence[float]) -> str:
+        return " ".join(
+            f"{100 * n / last:.2f},{100 - 96 * v / top:.2f}" for n, v in enumerate(values)
+        )
+
+    return {
+        "video": points(to_video),
+        "text": points(to_text),
+        "top": top,
+        "tokens": len(to_video),
+        "vanishing": vav_token and 100 * (vav_token - 1) / last,
+    }
+
+
+@cache
+def _templates() -> Environment:
+    loader = PackageLoader("smartsight.report", ".")
+    templates = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
+    templates.filters["percent"] = lambda share, digits=0: f"{share:.{digits}%}"
+    return templates

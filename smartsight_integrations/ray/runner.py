@@ -1,0 +1,103 @@
+"""A worker as a pool of Ray Data actors. Ray does the scheduling, and replaces an actor that dies."""
+
+import pickle
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import ray
+import ray.data
+from ray.exceptions import RayError
+
+from smartsight import InputError, SmartSightError
+from smartsight.batch.runner import Job, Result, Worker
+from smartsight_integrations.ray.cluster import connected
+
+_JOBS_PER_TASK = 4  # a worker reads ahead within a task, and a task's results come together
+_TRIES = 4  # so that a file that kills its worker ends the run, and is not tried for ever
+_CORES_PER_MODEL = 8
+
+
+@dataclass(frozen=True)
+class RayRunner:
+    """`address` is a cluster's; by default `RAY_ADDRESS`, or else a local Ray for this run.
+
+    `workers` is by default one per GPU, or without GPUs one per node or per eight cores.
+    """
+
+    address: str | None = None
+    workers: int | None = None
+    use_gpus: bool = True
+
+    def __post_init__(self) -> None:
+        if self.workers is not None and self.workers < 1:
+            raise InputError(f"workers must be 1 or more, not {self.workers}.")
+
+    def __call__(self, worker: Worker[Job, Result], jobs: Sequence[Job]) -> Iterator[Result]:
+        with connected(self.address, self.workers):
+            nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+            count, resources = self.pool(nodes)
+            size = min(max(len(jobs) // (4 * count), 1), _JOBS_PER_TASK)
+            # As bytes, because Arrow would turn the rows' values into its own types.
+            tasks = [pickle.dumps(jobs[at : at + size]) for at in range(0, len(jobs), size)]
+            dataset = ray.data.from_items(tasks, override_num_blocks=len(tasks))
+            dataset.context.enable_progress_bars = False
+            dataset.context.execution_no_progress_timeout_s = -1  # one video can take hours
+            results = dataset.map_batches(
+                _Actor,
+                fn_constructor_args=[pickle.dumps(worker)],
+                batch_size=1,
+                compute=ray.data.ActorPoolStrategy(size=min(count, len(tasks))),
+                max_task_retries=_TRIES - 1,
+                **resources,
+            )
+            try:
+                for batch in results.iter_batches(batch_size=None, prefetch_batches=0):
+                    for done, error in map(pickle.loads, batch["item"]):
+                        yield from done
+                        if error:
+                            raise error
+            except RayError as error:
+                last_line = str(error).strip().splitlines()[-1]
+                raise SmartSightError(f"A Ray worker failed: {last_line}") from error
+
+    def pool(self, nodes: Sequence[Mapping[str, float]]) -> tuple[int, dict[str, Any]]:
+        """How many actors these nodes get, and the resources of each."""
+        gpus = [int(node.get("GPU", 0)) for node in nodes]
+        on_gpus = self.use_gpus and any(gpus)
+        cores = [int(node.get("CPU", 0)) for node in nodes]
+        usual = gpus if on_gpus else [own and max(own // _CORES_PER_MODEL, 1) for own in cores]
+        if (
+            not 0
+            < (count := self.workers or sum(usual))
+            <= (most := sum(gpus if on_gpus else cores))
+        ):
+            raise InputError(
+                f"The cluster has {most} {'GPUs' if on_gpus else 'cores'} for {count} workers."
+            )
+        # The most cores each that still leave room for all. Ray gives an actor that many threads.
+        room = [(c, g if on_gpus else c) for c, g in zip(cores, gpus, strict=True)]
+        fitting = (
+            each
+            for each in range(max(cores), 0, -1)
+            if sum(min(own // each, places) for own, places in room) >= count
+        )
+        return count, {"num_cpus": next(fitting, 0), "num_gpus": int(on_gpus)}
+
+
+class _Actor:
+    def __init__(self, pickled_worker: bytes) -> None:
+        self._pickled, self._worker = pickled_worker, None
+
+    def __call__(self, batch: Mapping[str, Sequence[bytes]]) -> dict[str, list[bytes]]:
+        return {"item": [pickle.dumps(self._run(pickle.loads(task))) for task in batch["item"]]}
+
+    def _run(self, jobs: Sequence[Any]) -> tuple[list[Any], SmartSightError | None]:
+        """An error of ours goes back as itself, and not inside one of Ray's."""
+        done: list[Any] = []
+        try:
+            worker = self._worker = self._worker or pickle.loads(self._pickled)
+            done.extend(worker(jobs))
+        except SmartSightError as error:
+            return done, error
+        return done, None
