@@ -153,13 +153,13 @@ def scale(_):
     rng = np.random.default_rng(0)
     vocabulary = [f"word{n}" for n in range(20_000)]
     with TemporaryDirectory() as folder:
-        library, store = VideoLibrary(folder), Store(folder, "")
+        library, store = VideoLibrary(folder), Store(folder)
         for video in range(1000):
             picks = rng.zipf(1.2, (100, 12)) % len(vocabulary)
             texts = [" ".join(vocabulary[n] for n in row) for row in picks]
             segments = [Segment("", 4 * n, 4 * n + 4, text) for n, text in enumerate(texts)]
             vectors = rng.normal(size=(100, 770)) / 770**0.5
-            store.put(Entry(f"/{video}.mp4", "", "", "", 20, ""), segments, vectors)
+            store.put(Entry(f"/{video}.mp4", "", "", 0, "", "", 20, ""), segments, vectors)
         retrieve = library.as_retriever().retrieve
         report("first query, with loading", timed(retrieve, "a dog")[0])
         for label, query in (

@@ -7,7 +7,9 @@ import pytest
 import torch
 
 from helpers import clips, more_families, tiny
+from helpers.colours import ColourEncoder, write_colours
 from helpers.reference import Reference
+from helpers.server import serving
 from smartsight import SmartSight
 from smartsight.confidence.assessor import Assessor
 from smartsight.confidence.profile import Formula, Profile, Term
@@ -141,6 +143,30 @@ def engine(checkpoints):
 @pytest.fixture(scope="session")
 def clip(tmp_path_factory):
     return clips.write(tmp_path_factory.mktemp("clip") / "clip.avi", clips.scenes())
+
+
+@pytest.fixture
+def server():
+    with serving() as own:
+        yield own
+
+
+@pytest.fixture
+def colours(monkeypatch):
+    """Puts an encoder that knows three colours in SigLIP's place."""
+    own = ColourEncoder()
+    monkeypatch.setattr("smartsight.retrieval.encoder.encoder_for", lambda *_: own)
+    return own
+
+
+@pytest.fixture
+def videos(tmp_path):
+    """A folder with red then green in one video, and blue with subtitles in another."""
+    (folder := tmp_path / "videos" / "more").mkdir(parents=True)
+    write_colours(folder.parent / "two.avi", red=3, green=4)
+    write_colours(folder / "sea.avi", blue=5)
+    (folder / "sea.srt").write_text("1\n00:00:01,000 --> 00:00:02,000\nThe password is tulip.\n")
+    return folder.parent
 
 
 @pytest.fixture(scope="session")

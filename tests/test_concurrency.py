@@ -3,12 +3,20 @@
 import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
 from helpers import clips
 from helpers.checks import assert_same_answer
-from smartsight import CancelledError, InputError, LowConfidenceError, Message, VideoError
+from smartsight import (
+    CancelledError,
+    InputError,
+    LowConfidenceError,
+    Message,
+    TimedOutError,
+    VideoError,
+)
 
 EARLY = {"vav_ratio": 1e6, "vav_window": 2, "min_new_tokens": 24}  # a winner after three tokens
 STAGES = ["reading", "encoding", "prefilling", "sampling", "finishing"]
@@ -30,6 +38,58 @@ def test_threads_get_the_answers_they_would_get_alone(family_engine):
     for answer, job in zip(together, jobs(16), strict=True):
         family_engine.cache.clear()
         assert_same_answer(answer, run(job))
+
+
+def test_sixteen_tasks_get_the_answers_they_would_get_alone(engine):
+    async def streamed(messages, seed):
+        return [item async for item in engine.astream(messages, seed=seed, **EARLY)][-1]
+
+    async def run():
+        return await asyncio.gather(
+            *(streamed(m, n) if n % 2 else engine.achat(m, seed=n, **EARLY) for m, n in jobs(16))
+        )
+
+    for answer, (messages, seed) in zip(asyncio.run(run()), jobs(16), strict=True):
+        engine.cache.clear()
+        assert_same_answer(answer, engine.chat(messages, seed=seed, **EARLY))
+
+
+def test_a_task_that_is_slow_to_read_holds_up_no_other(engine, clip):
+    released = threading.Event()
+
+    def stall(progress):
+        assert progress.stage != "reading" or released.wait(30), "the other task never ran"
+
+    async def run():
+        slow = asyncio.ensure_future(engine.aask(clip, "What?", on_progress=stall))
+        await asyncio.sleep(0)
+        await engine.aask(clips.scenes(seed=1), "What?")
+        released.set()
+        return await slow
+
+    assert asyncio.run(run()).token_ids
+
+
+@pytest.mark.parametrize("stage", STAGES)
+@pytest.mark.parametrize("error", [KeyboardInterrupt, TimedOutError])
+def test_ctrl_c_or_a_timeout_stops_within_a_step_and_harms_nothing(
+    engine, clip, monkeypatch, stage, error
+):
+    wanted, seen = engine.ask(clip, "What?", **EARLY), []
+    engine.cache.clear()
+
+    def watch(progress):
+        seen.append(progress.stage)
+        if progress.stage == stage and error is KeyboardInterrupt:
+            raise KeyboardInterrupt
+        if progress.stage == stage:
+            monkeypatch.setattr("smartsight.control.time", SimpleNamespace(monotonic=lambda: 1e12))
+
+    with pytest.raises(error):
+        engine.ask(clip, "What?", timeout_s=600, on_progress=watch, **EARLY)
+    assert seen.index(stage) == len(seen) - 1
+    with ThreadPoolExecutor(1) as pool:  # another thread, which a lock left held would stop
+        assert_same_answer(pool.submit(engine.ask, clip, "What?", **EARLY).result(30), wanted)
 
 
 def test_async_twins_equal_the_blocking_calls(engine, clip):

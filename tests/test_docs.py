@@ -7,11 +7,12 @@ import pytest
 
 from conftest import ROOT
 from smartsight import SmartSight
-from smartsight.options import LoadOptions, Options
+from smartsight.options import IndexOptions, LoadOptions, Options, SourceOptions
 
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 EXAMPLES = {
     f"{page.name}-{number}": code
-    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    for page in PAGES
     for number, code in enumerate(re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.S))
 }
 
@@ -32,8 +33,24 @@ def test_example(name, loaded_once, ball_clip, tmp_path, monkeypatch, capsys):
     assert re.search(r"\bred\b", capsys.readouterr().out, re.I)
 
 
-def test_every_option_is_documented():
-    page = (ROOT / "docs/engine.md").read_text("utf-8")
+@pytest.mark.parametrize(
+    ("page", "groups"),
+    [("engine", (Options, LoadOptions)), ("library", (IndexOptions, SourceOptions))],
+)
+def test_every_option_is_documented(page, groups):
+    text = (ROOT / f"docs/{page}.md").read_text("utf-8")
     assert [
-        n for n in (*Options.model_fields, *LoadOptions.model_fields) if f"`{n}`" not in page
+        name for group in groups for name in group.model_fields if f"`{name}`" not in text
     ] == []
+
+
+def test_links_lead_somewhere():
+    def anchors(page):
+        headings = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.M)
+        return {re.sub(r"[^\w -]", "", own.lower()).replace(" ", "-") for own in headings}
+
+    for page in PAGES:
+        for name, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text("utf-8")):
+            target = page.parent / name if name else page
+            assert target.exists(), (page.name, name)
+            assert not anchor or anchor in anchors(target), (page.name, name, anchor)

@@ -47,3 +47,10 @@ def test_gated_action(run, claim, planned):
 def test_fallback(run):
     assert "red" in (out := run("fallback.py").lower())
     assert "answered by huggingfacetb/smolvlm2-500m" in out
+
+
+def test_video_library(run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    _, _, colour, source, _, _, chef = run("video_library.py").splitlines()
+    assert ("red" in colour.lower(), "clip.mp4, 0 to 4 s" in source) == (True, True)
+    assert "found nothing" in chef

@@ -12,7 +12,7 @@ def run_without(packages, code):
 
 
 def test_the_engine_needs_neither_framework():
-    result = run_without(["langchain_core", "llama_index"], "from smartsight import *")
+    result = run_without(["langchain_core", "llama_index", "ray"], "from smartsight import *")
     assert result.returncode == 0, result.stderr
 
 
@@ -24,7 +24,11 @@ def test_help_needs_nothing_heavy():
 
 @pytest.mark.parametrize(
     ("adapter", "package", "extra"),
-    [("langchain", "langchain_core", "langchain"), ("llama_index", "llama_index", "llama-index")],
+    [
+        ("langchain", "langchain_core", "langchain"),
+        ("llama_index", "llama_index", "llama-index"),
+        ("ray", "ray", "ray"),
+    ],
 )
 def test_an_adapter_without_its_framework_names_the_extra(adapter, package, extra):
     result = run_without([package], f"import smartsight_integrations.{adapter}")

@@ -82,3 +82,32 @@ def test_default_gamma_holds_however_alike_a_models_embeddings_are(shared_direct
 
 def test_identical_featureless_frames_are_one_segment():
     assert segment_starts([measure_motion(np.full((4, 4, 7), 0.3, np.float32), (2, 2))]) == [0]
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.lists(st.floats(1e-9, 1), min_size=2), st.integers(1, 50), st.randoms())
+def test_tac_ignores_order_within_a_segment_and_the_order_of_segments(weights, cut, random):
+    first, second = weights[: (cut := 1 + cut % (len(weights) - 1))], weights[cut:]
+    tac = tac_score(np.array(weights), [0, cut])
+    random.shuffle(first)
+    assert tac_score(np.array(second + first), [0, len(second)]).score == pytest.approx(tac.score)
+    assert 0 <= tac.normalized <= 1
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.lists(st.lists(st.floats(0, 2), max_size=9), min_size=1, max_size=4), st.floats(0, 2))
+def test_segments_partition_time_and_a_higher_gamma_only_joins_them(videos, gamma):
+    motions = [Motion(np.array(distances), 1) for distances in videos]
+    starts, edges = segment_starts(motions, gamma), np.cumsum([0, *(len(v) + 1 for v in videos)])
+    assert starts == sorted(set(starts))
+    assert set(edges[:-1]) <= set(segment_starts(motions, gamma + 0.5)) <= set(starts)
+    assert set(starts) <= set(range(edges[-1]))
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.lists(st.tuples(st.floats(0, 1), st.floats(0, 1)), min_size=1), st.integers(1, 4))
+def test_later_tokens_never_move_the_vanishing_point(rows, window):
+    visual, text = zip(*rows, strict=True)
+    point = vanishing_point(visual, text, 1.2, window)
+    assert point is None or window <= point <= len(rows)
+    assert vanishing_point(visual[:point], text[:point], 1.2, window) == point

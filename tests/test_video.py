@@ -2,6 +2,8 @@
 
 import base64
 import io
+import os
+import pickle
 
 import numpy as np
 import pytest
@@ -9,7 +11,8 @@ import torch
 from PIL import Image
 
 from helpers import clips
-from smartsight import Video, VideoError
+from smartsight import Image as Picture
+from smartsight import Message, Video, VideoError
 
 
 def test_every_way_to_give_a_file_gives_the_same_frames(clip, monkeypatch):
@@ -22,7 +25,9 @@ def test_every_way_to_give_a_file_gives_the_same_frames(clip, monkeypatch):
 
 def test_every_way_to_give_frames_gives_the_same_frames():
     pixels = clips.scenes()
-    for source in (pixels, list(pixels), torch.tensor(pixels), [*map(Image.fromarray, pixels)]):
+    channels_first = torch.tensor(pixels).permute(0, 3, 1, 2)
+    lists = list(pixels), list(channels_first), [*map(Image.fromarray, pixels)]
+    for source in (pixels, torch.tensor(pixels), channels_first, *lists):
         frames = Video(source, fps=4).sample(4)
         assert np.array_equal(frames.pixels, pixels[1::2])
         assert frames.times_s == (0.25, 0.75, 1.25, 1.75)
@@ -73,3 +78,39 @@ def test_bad_input_names_its_cause(source, keywords, message):
     with pytest.raises(VideoError, match=message) as caught:
         Video(source, **keywords).sample(4)
     assert "secret" not in str(caught.value)
+
+
+def test_a_file_object_may_be_closed_afterwards_and_pickled(clip):
+    with clip.open("rb") as file:
+        video = Video(file)
+    assert pickle.loads(pickle.dumps(video)).sample(3).digest() == Video(clip).sample(3).digest()
+
+
+def test_an_open_decord_reader(ball_clip, engine):
+    reader = pytest.importorskip("decord").VideoReader(str(ball_clip))
+    ours, theirs = (Video(s, start_s=1, end_s=3).sample(5) for s in (ball_clip, reader))
+    assert theirs.times_s == pytest.approx(ours.times_s, abs=1e-3)
+    assert abs(theirs.pixels.astype(int) - ours.pixels).mean() < 2
+    assert len(engine.ask(reader, "What?").times_s) == 4
+
+
+@pytest.mark.skipif(os.name == "nt", reason="no named pipes")
+def test_a_pipe_is_refused_and_not_waited_for(tmp_path):
+    os.mkfifo(tmp_path / "pipe.mp4")
+    with pytest.raises(VideoError, match="not a regular file"):
+        Video(tmp_path / "pipe.mp4").sample(2)
+
+
+def test_media_root_confines_paths_links_and_file_urls(engine, clip, tmp_path):
+    (root := tmp_path / "media").mkdir()
+    (tmp_path / "media-2").mkdir()
+    inside, beside = (
+        clips.write(f / "a.avi", clips.scenes()) for f in (root, tmp_path / "media-2")
+    )
+    (root / "link.avi").symlink_to(clip)
+    wanted = engine.ask(clip, "What?").text  # which also caches it
+    assert engine.ask(inside, "What?", media_root=root).text == wanted
+    for path in (clip, clip.as_uri(), beside, root / "link.avi", root / "../missing.avi"):
+        for part in (Video(path), Picture(path)):
+            with pytest.raises(VideoError, match="outside media_root"):
+                engine.chat([Message("user", [part, "What?"])], media_root=root)

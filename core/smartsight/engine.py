@@ -167,7 +167,9 @@ class SmartSight:
             return encode_text(self._runtime.model, text)
 
     async def aask(self, video: Video | VideoSource, question: str, **options: Any) -> Answer:
-        return await self.achat(_one_turn(video, question), **options)
+        return await aio.call(
+            self.worker, lambda cancel: self.ask(video, question, cancel=cancel, **options)
+        )
 
     async def achat(self, messages: Conversation, **options: Any) -> Answer:
         return await aio.call(

@@ -17,7 +17,7 @@ from smartsight.errors import InputError
 
 Row = TypeVar("Row", bound=BaseModel)
 FilePath = str | os.PathLike[str]
-PATH_TYPES = str | os.PathLike
+PATH_TYPES = str, os.PathLike
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
 
@@ -55,7 +55,7 @@ class Journal:
     """A file that rows are appended to. A row is whole once its line has ended."""
 
     def __init__(self, path: FilePath) -> None:
-        self.path = Path(path)
+        self.path = Path(path).expanduser()
 
     def rows(self) -> Iterator[dict[str, Any]]:
         if not self.path.exists():

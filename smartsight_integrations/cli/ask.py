@@ -30,8 +30,8 @@ def add_command(commands: Any) -> None:
     parser = commands.add_parser(
         "ask",
         help="answer a question about a video, or a library",
-        usage="smartsight ask VIDEO QUESTION [options]\n       smartsight ask --store FOLDER QUESTION [options]",
-        description="Answer a question. Exits with 3 if the answer is rejected, or nothing is found.",
+        usage="smartsight ask (VIDEO | --store FOLDER) QUESTION [options]",
+        description="Answer a question. Exits with 3 for a rejected answer, or none.",
     )
     parser.add_argument("video", metavar="VIDEO", help="a file or a URL")
     # Not nargs="?", which would lose a question that follows a flag.

@@ -16,7 +16,7 @@ def add_command(commands: Any) -> None:
     parser = commands.add_parser(
         "batch",
         help="answer a list of questions",
-        description="Answer a list of questions. A stopped run resumes. Exits with 1 if a row fails.",
+        description="A stopped run resumes. Exits with 1 if a row fails.",
     )
     parser.add_argument("questions", metavar="QUESTIONS", help="JSON Lines: id, video, question")
     parser.add_argument("--out", type=Path, required=True, metavar="FILE", help="for the results")

@@ -22,7 +22,7 @@ def add_command(commands: Any) -> None:
     index = commands.add_parser(
         "index",
         help="add videos to a library",
-        description="Embed what is new or changed, and drop what is gone. Exits with 1 if a file fails.",
+        description="Embed what is new and drop what is gone. Exits with 1 if a file fails.",
     )
     index.add_argument("paths", nargs="+", metavar="PATH", help="videos, or folders of them")
     add_flags(index, "indexing", IndexOptions)

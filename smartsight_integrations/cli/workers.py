@@ -22,5 +22,6 @@ def runner_for(arguments: argparse.Namespace) -> Runner:
         return run_here
     from smartsight_integrations.ray import RayRunner
 
-    use_gpus = getattr(arguments, "device", None) != "cpu"
-    return RayRunner(arguments.ray_address, arguments.workers, use_gpus)
+    if ":" in (device := getattr(arguments, "device", "")):
+        raise InputError(f"Ray gives each worker its GPU, so leave out --device {device}.")
+    return RayRunner(arguments.ray_address, arguments.workers, use_gpus=device != "cpu")

@@ -6,10 +6,9 @@ from typing import Any
 from llama_index.core.embeddings import BaseEmbedding
 from pydantic import ConfigDict
 
-from smartsight.library.indexing import encoder_of
 from smartsight.options import DEFAULT_ENCODER, IndexOptions
 from smartsight.retrieval import vectors
-from smartsight.retrieval.encoder import ImageTextEncoder
+from smartsight.retrieval.encoder import ImageTextEncoder, encoder_of
 from smartsight_integrations.llama_index.nodes import segment_in
 
 
@@ -52,5 +51,4 @@ class VideoEmbedding(BaseEmbedding):
         return await asyncio.to_thread(self._get_text_embeddings, texts)
 
     def _encoder(self) -> ImageTextEncoder:
-        settings = self.model_dump(include={"device", "local_files_only"})
-        return encoder_of(IndexOptions.parse({"encoder": self.model_name, **settings}))
+        return encoder_of(IndexOptions.take(dict(self) | {"encoder": self.model_name}))

@@ -1,11 +1,11 @@
 """Any LlamaIndex vector store as a library's search index."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 
 from llama_index.core.schema import NodeRelationship, RelatedNodeInfo, TextNode
 from llama_index.core.vector_stores.types import BasePydanticVectorStore, VectorStoreQuery
 
+from smartsight import StoreError
 from smartsight.library.store import Stored
 from smartsight.retrieval.vectors import Vectors
 from smartsight_integrations.llama_index.nodes import fields_of
@@ -16,12 +16,8 @@ class VectorStoreMirror:
         self._store = vector_store
 
     def put(self, key: str, segments: Sequence[Stored]) -> None:
-        # Not every store replaces a node that is added twice. One without a collection yet raises,
-        # each with an error of its own, and `add` reports any that matters.
-        with suppress(Exception):
-            self.drop(key)
         source = {NodeRelationship.SOURCE: RelatedNodeInfo(node_id=key)}
-        self._store.add(
+        ids = self._store.add(
             [
                 TextNode(
                     id_=own.id,
@@ -32,6 +28,11 @@ class VectorStoreMirror:
                 for own in segments
             ]
         )
+        if set(ids) != {own.id for own in segments}:
+            raise StoreError(
+                f"{type(self._store).__name__} gives nodes ids of its own, so a library cannot "
+                "tell what it finds. Use it in a VectorStoreIndex with VideoEmbedding."
+            )
 
     def drop(self, key: str) -> None:
         self._store.delete(key)

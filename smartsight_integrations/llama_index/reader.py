@@ -1,7 +1,6 @@
 """A video file as one document per segment."""
 
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 from uuid import NAMESPACE_URL, uuid5
 
@@ -15,6 +14,7 @@ from smartsight.options import IndexOptions
 from smartsight.retrieval.segments import split
 from smartsight.retrieval.subtitles import Sidecars
 from smartsight.video.catalog import VIDEO_SUFFIXES
+from smartsight.video.sources import local_path
 from smartsight_integrations.llama_index.nodes import fields_of
 
 
@@ -34,7 +34,7 @@ class VideoReader(BaseReader):
     ) -> Iterator[Document]:
         if fs is not None:
             raise InputError("VideoReader reads local files only, and takes no fs.")
-        Video(path := Path(file).expanduser().absolute()).check()
+        Video(path := local_path(file)).check()
         for segment, _ in split(path, Sidecars().of(path), self._options, Control()):
             name = uuid5(NAMESPACE_URL, f"{path.as_uri()}#t={segment.start_s}")
             yield Document(id_=str(name), **fields_of(segment, extra_info or {}))

@@ -55,8 +55,9 @@ class VideoSynthesizer(BaseSynthesizer):
         llm = llm_with(llm, options)
         if "on_low_confidence" not in llm.chosen_options():
             llm = llm_with(llm, {"on_low_confidence": "abstain"})
-        settings = llm.model_dump(include={"device", "local_files_only"})
-        self._encoder = IndexOptions.parse({"encoder": encoder, **settings})
+        self._encoder = IndexOptions(
+            encoder=encoder, device=llm.device, local_files_only=llm.local_files_only
+        )
         super().__init__(llm=llm, callback_manager=callback_manager, streaming=streaming)
 
     @_dispatcher.span

@@ -1,5 +1,6 @@
-"""A worker as a pool of Ray Data actors. Ray does the scheduling, and replaces an actor that dies."""
+"""A worker as a pool of Ray Data actors. Ray schedules them, and replaces one that dies."""
 
+import os
 import pickle
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -13,9 +14,9 @@ from smartsight import InputError, SmartSightError
 from smartsight.batch.runner import Job, Result, Worker
 from smartsight_integrations.ray.cluster import connected
 
-_JOBS_PER_TASK = 4  # a worker reads ahead within a task, and a task's results come together
+_JOBS_PER_TASK = 4  # for a worker that reads ahead; a task's results come back together
 _TRIES = 4  # so that a file that kills its worker ends the run, and is not tried for ever
-_CORES_PER_MODEL = 8
+_CORES_PER_MODEL, _CORES_PER_GPU = 8, 4
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,8 @@ class RayRunner:
         with connected(self.address, self.workers):
             nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
             count, resources = self.pool(nodes)
-            size = min(max(len(jobs) // (4 * count), 1), _JOBS_PER_TASK)
+            most = _JOBS_PER_TASK if getattr(worker, "reads_ahead", False) else 1
+            size = min(max(len(jobs) // (4 * count), 1), most)
             # As bytes, because Arrow would turn the rows' values into its own types.
             tasks = [pickle.dumps(jobs[at : at + size]) for at in range(0, len(jobs), size)]
             dataset = ray.data.from_items(tasks, override_num_blocks=len(tasks))
@@ -45,7 +47,7 @@ class RayRunner:
             dataset.context.execution_no_progress_timeout_s = -1  # one video can take hours
             results = dataset.map_batches(
                 _Actor,
-                fn_constructor_args=[pickle.dumps(worker)],
+                fn_constructor_args=[pickle.dumps(worker), self.use_gpus],
                 batch_size=1,
                 compute=ray.data.ActorPoolStrategy(size=min(count, len(tasks))),
                 max_task_retries=_TRIES - 1,
@@ -79,14 +81,16 @@ class RayRunner:
         room = [(c, g if on_gpus else c) for c, g in zip(cores, gpus, strict=True)]
         fitting = (
             each
-            for each in range(max(cores), 0, -1)
+            for each in range(_CORES_PER_GPU if on_gpus else max(cores), 0, -1)
             if sum(min(own // each, places) for own, places in room) >= count
         )
         return count, {"num_cpus": next(fitting, 0), "num_gpus": int(on_gpus)}
 
 
 class _Actor:
-    def __init__(self, pickled_worker: bytes) -> None:
+    def __init__(self, pickled_worker: bytes, use_gpus: bool) -> None:
+        if not use_gpus:  # Ray leaves them in sight
+            os.environ["CUDA_VISIBLE_DEVICES"] = ""
         self._pickled, self._worker = pickled_worker, None
 
     def __call__(self, batch: Mapping[str, Sequence[bytes]]) -> dict[str, list[bytes]]:

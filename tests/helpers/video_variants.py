@@ -72,6 +72,7 @@ class Variant:
     cut_head: int = 0  # frames stored but hidden by the edit list
     cut_tail: int = 0
     clockwise: int = 0  # degrees by which a player must turn the stored picture
+    mirrored: bool = False  # and then it must flip it from left to right
     pixel_aspect: Fraction = Fraction(1)
     bt709: bool = False
     audio_seconds: int = 0
@@ -143,6 +144,20 @@ def variants() -> list[Variant]:
         replace(mjpeg, name="latin1_title.avi", title="Vacances ete"),
         Variant("UPPER_CASE.MOV", "mov"),
         replace(webm, name="really_webm.mp4"),
+        replace(base, name="mirrored.mp4", mirrored=True),
+        replace(base, name="mirrored_180.mp4", clockwise=180, mirrored=True),
+        replace(portrait, name="mirrored_90.mov", container="mov", clockwise=90, mirrored=True),
+        replace(portrait, name="mirrored_270.mp4", clockwise=270, mirrored=True),
+        Variant("h264_bframes.avi", "avi"),
+        Variant("h264.flv", "flv"),
+        Variant("wmv2.wmv", "asf", "wmv2", encoder_options={"qmax": "4"}),
+        Variant("mpeg2.ts", "mpegts", "mpeg2video", encoder_options={"bf": "2", "qmax": "4"}),
+        Variant("hevc.ts", "mpegts", "libx265"),
+        Variant("clock_wraps.ts", "mpegts", start=2**33 // 3000 - 90),
+        Variant("open_gop.mp4", encoder_options={"x264-params": "open-gop=1"}),
+        Variant("open_gop.mkv", "matroska", encoder_options={"x264-params": "open-gop=1"}),
+        Variant("intra_refresh.mp4", encoder_options={"intra-refresh": "1"}),
+        Variant("one_keyframe.mkv", "matroska", encoder_options={"x264-params": "keyint=999"}),
         replace(base, name="mes vacances été 视频.mp4"),
     ]
     if os.name != "nt":  # Windows forbids colons in file names
@@ -164,6 +179,7 @@ def stored_frame(variant: Variant, colour: Colour, number: int) -> av.VideoFrame
     """Draw a frame as the file stores it: squeezed, turned and converted."""
     width, height = variant.size
     picture = draw((int(width / variant.pixel_aspect), height), colour, number)
+    picture = picture[:, ::-1] if variant.mirrored else picture
     picture = np.ascontiguousarray(np.rot90(picture, variant.clockwise // 90))
     if variant.pix_fmt == "pal8":
         palette = np.zeros((256, 4), np.uint8)  # ARGB
@@ -196,8 +212,8 @@ def add_video(output: OutputContainer, variant: Variant) -> VideoStream:
     context.thread_count = 1
     if variant.bt709:
         context.colorspace = context.color_primaries = context.color_trc = 1
-    if variant.clockwise:
-        stream.set_display_rotation(-variant.clockwise)
+    if variant.clockwise or variant.mirrored:
+        stream.set_display_rotation(-variant.clockwise, hflip=variant.mirrored)
     return stream
 
 
@@ -307,6 +323,11 @@ def write_bad_files(folder: Path) -> dict[str, str]:
         "text.mp4": (b"This is a note, not a video.\n" * 20, "not_media"),
         "truncated_no_moov.mp4": (first_half("moov_at_end.mp4"), "truncated"),
         "truncated_faststart.mp4": (first_half("h264.mp4"), "truncated"),
+        **{
+            f"truncated_{name}": ((folder / name).read_bytes()[:-900], "truncated")
+            for name in ("h264.mkv", "vp9.webm", "mjpeg.avi", "h264.flv", "wmv2.wmv")
+        },
+        "joined.ts": ((folder / "start_offset.ts").read_bytes() * 2, "joined"),
         "playlist_hls.mp4": (hls, "playlist"),
         "playlist_concat.mp4": (concat, "playlist"),
     }

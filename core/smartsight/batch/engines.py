@@ -4,10 +4,12 @@ import hashlib
 import os
 from collections.abc import Mapping
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from smartsight.engine import SmartSight
 from smartsight.errors import InputError
+from smartsight.models.loading import canonical_name
 from smartsight.options import LoadOptions, Options
 
 Model = str | os.PathLike[str] | SmartSight
@@ -21,14 +23,18 @@ class LazyEngine:
             if given := self.load_options.model_fields_set:
                 raise InputError(f"The engine is already loaded; leave out {', '.join(given)}.")
             self.load_options, answering = model.load_options, dict(model.options) | answering
-        self.name = model.model_name if isinstance(model, SmartSight) else os.fspath(model)
         self.options = Options.parse(answering)
+        # A worker can have another working folder.
+        self.name = canonical_name(model.model_name if isinstance(model, SmartSight) else model)
+        for name in ("calibration", "media_root"):
+            if (path := getattr(self.options, name)) is not None:
+                setattr(self.options, name, str(Path(path).expanduser().absolute()))
 
     @cached_property
     def engine(self) -> SmartSight:
         if isinstance(self._model, SmartSight):
             return self._model
-        return SmartSight(self._model, **dict(self.load_options), **dict(self.options))
+        return SmartSight(self.name, **dict(self.load_options), **dict(self.options))
 
 
 def seed_for(row_id: object, options: Options) -> int:

@@ -9,9 +9,13 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field, StrictInt, StrictStr, ValidationError
 
 from smartsight import jsonl
-from smartsight.video.sources import beside
+from smartsight.control import Control
+from smartsight.errors import VideoError
+from smartsight.options import Access
+from smartsight.video.sources import beside, fetch, local_path, open_file
 
 Questions = jsonl.FilePath | Iterable[Mapping[str, Any]]
+_END_BYTES = 2**16
 
 
 class Row(BaseModel):
@@ -43,6 +47,18 @@ def read_rows(questions: Questions) -> list[tuple[Row | BadRow, str]]:
             row = row.model_copy(update={"video": beside(folder_of, row.video)})
         rows[str(row.id)] = row, written[:16]
     return list(rows.values())
+
+
+def video_digest(source: str, access: Access) -> str:
+    """Of a file's size and its two ends, which is quick. Empty for a URL or a missing file."""
+    with suppress(VideoError, OSError):
+        path = local_path(source)
+        fetch(path, access, Control())
+        with open_file(path) as file:
+            head, size = file.read(_END_BYTES), path.stat().st_size
+            file.seek(max(size - _END_BYTES, 0))
+            return hashlib.sha256(b"%d" % size + head + file.read()).hexdigest()[:16]
+    return ""
 
 
 def _lines(questions: Questions) -> Iterator[tuple[str, str]]:

@@ -4,15 +4,15 @@ import hashlib
 import json
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import cache, partial
 from typing import Any
 
 from smartsight import jsonl
 from smartsight.batch.engines import LazyEngine, Model
-from smartsight.batch.rows import BadRow, Questions, Row, read_rows
+from smartsight.batch.rows import BadRow, Questions, Row, read_rows, video_digest
 from smartsight.batch.runner import OnCount, Runner, run_here
 from smartsight.batch.worker import Answerer, Job, Result
 from smartsight.errors import InputError
-from smartsight.models.loading import canonical_name
 from smartsight.options import DEFAULT_MODEL, Access
 
 FORMAT = 1
@@ -36,8 +36,15 @@ def run_batch(
     if not rows:
         raise InputError("The list has no questions.")
     settings = _settings_digest(lazy)
+    digest_of = cache(partial(video_digest, access=lazy.options))
     stamps = {
-        str(row.id): {"format": FORMAT, "row": own, "settings": settings} for row, own in rows
+        str(row.id): {
+            "format": FORMAT,
+            "row": own,
+            "video": digest_of(row.video) if isinstance(row, Row) else "",
+            "settings": settings,
+        }
+        for row, own in rows
     }
     with journal.writing():
         results = _finished(journal, stamps, settings)
@@ -89,6 +96,7 @@ def _finished(journal: jsonl.Journal, stamps: dict[str, Any], settings: str) -> 
             raise InputError(
                 f"{name} has format {stamp.get('format')}; this release reads {FORMAT}."
             )
+        kept.pop(key := str(result["id"]), None)  # of two results with one id, the later counts
         if "error" in result:
             continue
         if stamp["settings"] != settings:
@@ -96,10 +104,9 @@ def _finished(journal: jsonl.Journal, stamps: dict[str, Any], settings: str) -> 
                 f"{name} holds answers from another model or other options. "
                 "Use the same to resume it, or save elsewhere."
             )
-        if stamps.get(str(result["id"]), stamp) == stamp:
-            kept[str(result["id"])] = result
-    if len(kept) < len(saved):
-        journal.replace(kept.values())
+        now = stamps.get(key, stamp)
+        if now["row"] == stamp["row"] and now["video"] in (stamp["video"], ""):
+            kept[key] = result
     return kept
 
 
@@ -107,7 +114,7 @@ def _settings_digest(lazy: LazyEngine) -> str:
     """Of what can change an answer. Defaults are left out, so that a new option changes nothing."""
     ignored = {*Access.model_fields, "timeout_s"}
     settings = {
-        "model": canonical_name(lazy.name),
+        "model": lazy.name,
         **lazy.load_options.model_dump(
             include={"dtype", "quantize", "revision"}, exclude_none=True
         ),

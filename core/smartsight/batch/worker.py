@@ -18,6 +18,7 @@ Job = Sequence[Row]  # about one range of one video
 @dataclass(frozen=True)
 class Answerer:
     lazy: LazyEngine
+    reads_ahead = True  # so a runner does well to give it a few jobs at a time
 
     def __call__(self, jobs: Sequence[Job]) -> Iterator[Result]:
         engine, options, cancel = self.lazy.engine, dict(self.lazy.options), threading.Event()
@@ -26,8 +27,8 @@ class Answerer:
             try:
                 video = Video(job[0].video, start_s=job[0].start_s, end_s=job[0].end_s)
                 return job, engine.read_ahead(video, cancel=cancel, **options)
-            except (SmartSightError, MemoryError) as error:
-                return job, str(error) or "Ran out of memory while reading. Lower num_frames."
+            except Exception as error:
+                return job, _cause(error)
 
         try:
             for job, video in ahead(map(read, jobs), 1):
@@ -47,8 +48,13 @@ class Answerer:
         }
         try:
             answer = self.lazy.engine.ask(video, row.question, **options)
-        except SmartSightError as error:
-            if isinstance(error, LoadError):  # of the second model, which every row would need
-                raise
-            return {"error": str(error)}
+        except LoadError:  # of the second model, which every row would need
+            raise
+        except Exception as error:
+            return {"error": _cause(error)}
         return {"text": answer.text, **answer.metadata()}
+
+
+def _cause(error: Exception) -> str:
+    """Even an error that nobody foresaw is one row's, or no later run would get past that row."""
+    return str(error) if isinstance(error, SmartSightError) else repr(error)

@@ -17,12 +17,14 @@ from smartsight.evaluation.asking import Plan, ask
 from smartsight.evaluation.items import Item
 from smartsight.evaluation.records import Header, Record, read_records
 
+_USUAL = Plan()
+
 
 def evaluate(
     engine: SmartSight | LazyEngine,
     items: Sequence[Item],
     path: jsonl.FilePath,
-    plan: Plan = Plan(),
+    plan: Plan = _USUAL,
     on_progress: OnCount = lambda done, total: None,
     runner: Runner = run_here,
 ) -> tuple[Header, list[Record], dict[str, str]]:

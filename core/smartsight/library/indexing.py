@@ -1,26 +1,21 @@
 """Bringing a store up to date with files and folders."""
 
 import hashlib
-import os
-import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from uuid import uuid4
 
 import numpy as np
 
 from smartsight.batch.runner import OnCount, Runner, run_here
-from smartsight.control import Control, Progress
+from smartsight.control import Progress
 from smartsight.errors import InputError, VideoError
+from smartsight.library.embedding import Embedder, Job
 from smartsight.library.store import Entry, Store
-from smartsight.models.loading import choose_device
-from smartsight.options import DEFAULT_ENCODER, IndexOptions
-from smartsight.retrieval.encoder import ImageTextEncoder, encoder_for
-from smartsight.retrieval.segments import Segment, split, stamp_of
-from smartsight.retrieval.subtitles import Sidecars
-from smartsight.retrieval.vectors import Vectors, embed_segments
+from smartsight.options import IndexOptions
+from smartsight.retrieval.segments import stamp_of
+from smartsight.retrieval.subtitles import Sidecars, read_subtitles
 from smartsight.video import Video
 from smartsight.video.catalog import videos_under
 
@@ -39,60 +34,16 @@ class Changes:
         return ", ".join(f"{len(paths)} {name}" for name, paths in vars(self).items())
 
 
-@dataclass(frozen=True)
-class _Job:
-    entry: Entry
-    subtitles: Path | None
-
-
-@dataclass(frozen=True)
-class _Embedded:
-    segments: list[Segment]
-    vectors: Vectors
-    weights: str  # the encoder's fingerprint
-
-
-def encoder_of(options: IndexOptions) -> ImageTextEncoder:
-    name, device = options.encoder or DEFAULT_ENCODER, choose_device(options.device)
-    return encoder_for(name, device, options.local_files_only)
-
-
-@dataclass(frozen=True)
-class _Embedder:
-    options: IndexOptions
-    on_progress: Callable[[Progress], object] | None  # within a video
-
-    def __call__(self, jobs: Sequence[_Job]) -> Iterator[tuple[Entry, _Embedded | str]]:
-        encoder, cancel = encoder_of(self.options), threading.Event()
-        try:
-            for job in jobs:
-                try:
-                    yield self._embed(encoder, job, Control(cancel, self.on_progress))
-                except (VideoError, InputError) as error:
-                    yield job.entry, str(error)
-        finally:
-            cancel.set()  # stops the thread that reads ahead
-
-    def _embed(
-        self, encoder: ImageTextEncoder, job: _Job, control: Control
-    ) -> tuple[Entry, _Embedded]:
-        pictured = split(Path(job.entry.path), job.subtitles, self.options, control)
-        segments, vectors = embed_segments(encoder, pictured)
-        segments[0].video()  # raises if the file was still being written
-        entry = replace(job.entry, digest=segments[0].digest, stamp=segments[0].stamp)
-        return entry, _Embedded(segments, vectors, encoder.fingerprint)
-
-
 class Indexing:
     """One call of `Library.add`."""
 
     def __init__(self, store: Store, options: IndexOptions, on_saved: Callable[[], object]) -> None:
         self._store, self._options, self._on_saved = store, options, on_saved
         self._known = {entry.path: entry for entry in store.entries()}
-        self._by_digest: dict[str, list[Entry]] = defaultdict(list)
+        self._by_size: dict[int, list[Entry]] = defaultdict(list)
         for entry in self._known.values():
-            self._by_digest[entry.digest].append(entry)
-        self._sidecars, self.changes = Sidecars(), Changes()
+            self._by_size[entry.size].append(entry)
+        self._sidecars, self._changes = Sidecars(), Changes()
 
     def run(
         self,
@@ -103,101 +54,130 @@ class Indexing:
     ) -> Changes:
         paths = list(dict.fromkeys(path for root in roots for path in self._files(root)))
         jobs = [job for path in paths if (job := self._plan(path))]
-        # After the planning, which copies from entries whose files have moved.
-        for entry in list(self._known.values()):
-            inside = any(Path(entry.path).is_relative_to(root) for root in roots)
-            if inside and _is_gone(entry.path):
-                self._store.drop(entry.path)
-                self.changes.removed.append(entry.path)
-        for job in jobs:  # a replaced file's segments are wrong, even if the new one turns out bad
-            if (old := self._known.get(job.entry.path)) and old.digest != job.entry.digest:
-                self._store.drop(old.path)
-        done = len(paths) - len(jobs)
-        on_progress(done, len(paths))
+        self._drop_outdated({*roots}, jobs)  # after the planning, which copies from moved videos
+        on_progress(done := len(paths) - len(jobs), len(paths))
 
         def within(progress: Progress) -> None:
             on_progress(done + progress.done / (progress.total + 1), len(paths))
 
-        worker = _Embedder(self._options, within if runner is run_here else None)
+        worker = Embedder(self._options, within if runner is run_here else None)
         for entry, outcome in runner(worker, jobs) if jobs else ():
             if isinstance(outcome, str):
-                self.changes.failed[entry.path] = outcome
+                self._changes.failed[entry.path] = outcome
             else:
                 check_weights(outcome.weights)
                 self._store.put(entry, outcome.segments, outcome.vectors)
-                self.changes.added.append(entry.path)
+                self._changes.added.append(entry.path)
                 self._on_saved()
             on_progress(done := done + 1, len(paths))
         self._on_saved()
-        return self.changes
+        return self._changes
 
     def _files(self, root: Path) -> Iterator[Path]:
-        def report(error: OSError) -> None:
-            self.changes.failed[error.filename] = (
-                f"Cannot list {error.filename!r}: {error.strerror}."
-            )
-
         if root.is_dir():
-            yield from videos_under(root, report)
+            yield from videos_under(root, lambda e: self._fail(e.filename, e), follow_links=True)
         elif root.exists():
             yield root
         elif str(root) not in self._known:
             # Its videos stay: a disk may only be unplugged.
             raise InputError(f"There is no file or folder {str(root)!r}.")
 
-    def _plan(self, path: Path) -> _Job | None:
+    def _plan(self, path: Path) -> Job | None:
         """The work that a file needs; None if it needs no embedding."""
-        old, options = self._known.get(str(path)), self._options
+        old = self._known.get(str(path))
         try:
-            video, sidecar = Video(path), self._sidecars.of(path)
-            stamp = stamp_of(video)
+            video, stat, (sidecar, subtitles) = Video(path), path.stat(), self._subtitles(path, old)
+            stamp, twins = stamp_of(video), self._by_size[stat.st_size]
             if old and stamp and old.stamp == stamp:
                 digest = old.digest
-            elif self._known:
-                digest = video.content_digest()
-            else:  # nothing to compare with, so reading it can wait for its worker
-                digest = ""
-            subtitles = hashlib.sha256(sidecar.read_bytes()).hexdigest() if sidecar else ""
+            else:  # with nothing to compare it with, reading it can wait for its worker
+                digest = video.content_digest() if twins else ""
         except (VideoError, OSError) as error:
-            self.changes.failed[str(path)] = str(error)
+            self._fail(str(path), error)
             return None
-        speech_model = options.speech_model if options.speech else ""
-        wanted = Entry(str(path), digest, stamp, subtitles, options.max_segment_s, speech_model)
-        if old and self._serves(old, wanted):
-            if stamp != old.stamp:
-                self._store.restamp(old.key, stamp)
-            self.changes.unchanged.append(old.path)
-            return None
-        twins = (twin for twin in self._by_digest[digest] if self._serves(twin, wanted))
-        return None if any(self._copy(twin, wanted) for twin in twins) else _Job(wanted, sidecar)
+        facts = str(path), digest, stamp, stat.st_size, str(stat.st_dev), subtitles
+        alike = [twin for twin in twins if twin.digest == digest]
+        for twin in sorted(alike, key=lambda twin: twin is not old):
+            wanted = Entry(*facts, *self._settings(twin))
+            if _content(wanted) == _content(twin) and self._reuse(twin, wanted):
+                return None
+        return Job(Entry(*facts, *self._settings(old)), sidecar)
 
-    def _serves(self, old: Entry, wanted: Entry) -> bool:
-        """Leaving out an option does not undo the work that it did."""
-        any_length = "max_segment_s" not in self._options.model_fields_set
+    def _subtitles(self, path: Path, old: Entry | None) -> tuple[Path | None, str]:
+        """The file and its digest. A bad one is reported, and its video goes on without it."""
+        if (sidecar := self._sidecars.of(path)) is None:
+            return None, ""
+        try:
+            digest = hashlib.sha256(sidecar.read_bytes()).hexdigest()
+            if not old or old.subtitles != digest:
+                read_subtitles(sidecar)
+        except (InputError, OSError) as error:
+            self._fail(str(sidecar), error)
+            return None, ""
+        return sidecar, digest
+
+    def _settings(self, before: Entry | None) -> tuple[float, str]:
+        """An option that is left out stays as it was for that video."""
+        options, given = self._options, self._options.model_fields_set
+        keeps_length = before and "max_segment_s" not in given
+        speech_model = before.speech_model if before and "speech" not in given else ""
         return (
-            (old.digest, old.subtitles) == (wanted.digest, wanted.subtitles)
-            and (any_length or old.max_segment_s == wanted.max_segment_s)
-            and wanted.speech_model in ("", old.speech_model)
+            before.max_segment_s if before and keeps_length else options.max_segment_s,
+            options.speech_model if options.speech else speech_model,
         )
 
-    def _copy(self, twin: Entry, wanted: Entry) -> bool:
+    def _reuse(self, twin: Entry, wanted: Entry) -> bool:
+        if twin.path == wanted.path:
+            if (twin.stamp, twin.disk) != (wanted.stamp, wanted.disk):
+                self._store.restamp(wanted)
+            self._changes.unchanged.append(wanted.path)
+            return True
         if not (stored := self._store.segments_of(twin.key)):  # replaced earlier in this call
             return False
-        entry = replace(twin, path=wanted.path, stamp=wanted.stamp, key=str(uuid4()))
-        moved_from = twin.path if _is_gone(twin.path) else ""
+        moved_from = twin.path if _is_missing(twin.path) else ""
         vectors = np.stack([own.vector for own in stored])
-        self._store.put(entry, [own.segment for own in stored], vectors, moved_from)
+        self._store.put(wanted, [own.segment for own in stored], vectors, moved_from)
         self._known.pop(moved_from, None)
-        self._known[entry.path] = entry
-        self._by_digest[entry.digest].append(entry)
-        self.changes.moved.append(entry.path)
+        self._known[wanted.path] = wanted
+        self._by_size[wanted.size].append(wanted)
+        self._changes.moved.append(wanted.path)
         return True
 
+    def _drop_outdated(self, roots: Collection[Path], jobs: Sequence[Job]) -> None:
+        for entry in self._known.values():
+            if is_under(entry.path, roots) and _is_missing(entry.path):
+                if _is_unmounted(entry):
+                    self._fail(entry.path, f"{entry.path!r} is kept: its disk seems unmounted.")
+                else:
+                    self._store.drop(entry.path)
+                    self._changes.removed.append(entry.path)
+        for job in jobs:  # a replaced file's segments are wrong, even if the new one turns out bad
+            if (old := self._known.get(job.entry.path)) and old.digest != job.entry.digest:
+                self._store.drop(old.path)
 
-def _is_gone(path: str) -> bool:
+    def _fail(self, path: str, cause: object) -> None:
+        is_os = isinstance(cause, OSError)
+        self._changes.failed[path] = f"Cannot read {path!r}: {cause}." if is_os else str(cause)
+
+
+def is_under(path: str, roots: Collection[Path]) -> bool:
+    return any(place in roots for place in (Path(path), *Path(path).parents))
+
+
+def _content(entry: Entry) -> tuple[object, ...]:
+    return entry.digest, entry.subtitles, entry.max_segment_s, entry.speech_model
+
+
+def _is_missing(path: str) -> bool:
     """Not merely out of reach."""
     try:
-        os.stat(path)  # noqa: PTH116
+        Path(path).stat()
     except OSError as error:
         return isinstance(error, FileNotFoundError | NotADirectoryError)
     return False
+
+
+def _is_unmounted(entry: Entry) -> bool:
+    """What an unplugged disk leaves is an empty folder on another disk."""
+    folder = next(parent for parent in Path(entry.path).parents if parent.is_dir())
+    return str(folder.stat().st_dev) != entry.disk and not any(folder.iterdir())

@@ -44,6 +44,11 @@ class Range:
         end_s = max(hit.segment.end_s for hit in self.hits)
         return replace(self.hits[0].segment, end_s=end_s, text=text[:_MOST_TEXT])
 
+    def cite(self, answer: Answer) -> "Cited":
+        """No profile was fitted on answers that could draw on subtitles."""
+        calibrated = answer.calibrated and not self.segment.text
+        return Cited(answer.model_copy(update={"calibrated": calibrated}), self)
+
     def conversation(self, question: str) -> list[Message]:
         segment = self.segment
         if not segment.text:
@@ -65,12 +70,10 @@ class Cited:
     source: Range | None
 
     def metadata(self) -> dict[str, Any]:
-        source, found = self.source, self.answer.metadata()
-        had_text = bool(source and source.segment.text)
-        return found | {
-            "calibrated": found["calibrated"] and not had_text,
+        source = self.source
+        return self.answer.metadata() | {
             "relevance": source and source.relevance,
-            "had_text": had_text,
+            "had_text": bool(source and source.segment.text),
             "citations": [source.segment.citation()] if source else [],
         }
 
@@ -101,7 +104,7 @@ class Inquiry:
                 break
             options = {**self._given, "on_low_confidence": "flag"}
             answer = self._get_engine().chat(source.conversation(self._question), **options)
-            asked.append(Cited(answer, source))
+            asked.append(source.cite(answer))
         best = max(asked, key=_support)
         return Cited(gate.enforce(best.answer, self._options), best.source)
 
@@ -116,7 +119,7 @@ class Inquiry:
         yield source
         with closing(self._get_engine().stream(conversation, **self._given)) as items:
             for item in items:
-                yield Cited(item, source) if isinstance(item, Answer) else item
+                yield source.cite(item) if isinstance(item, Answer) else item
 
     def _is_rival(self, source: Range) -> bool:
         return source.relevance >= _RIVAL_SHARE * self._ranges[0].relevance
@@ -143,7 +146,7 @@ class Inquiry:
 
 
 def ranges(hits: Sequence[Hit]) -> list[Range]:
-    """The most relevant first."""
+    """In the order of their first hits, which a reranker may have set."""
     runs: list[list[Hit]] = []
     for hit in sorted(hits, key=lambda hit: (hit.segment.file_path, hit.segment.start_s)):
         own, run = hit.segment, runs[-1] if runs else []
@@ -156,7 +159,7 @@ def ranges(hits: Sequence[Hit]) -> list[Range]:
             run.append(hit)
         else:
             runs.append([hit])
-    return sorted((Range(tuple(run)) for run in runs), key=lambda own: -own.relevance)
+    return [Range(tuple(run)) for run in sorted(runs, key=lambda run: min(map(hits.index, run)))]
 
 
 def _support(cited: Cited) -> tuple[bool, float]:

@@ -12,14 +12,17 @@ from smartsight.batch.runner import OnCount, Runner, run_here
 from smartsight.engine import SmartSight
 from smartsight.errors import InputError, StoreError
 from smartsight.jsonl import PATH_TYPES, FilePath
-from smartsight.library.indexing import Changes, Indexing, encoder_of
+from smartsight.library.indexing import Changes, Indexing, is_under
 from smartsight.library.inquiry import Cited, Hit, Inquiry
 from smartsight.library.nearest import InMemory, Mirror, Mirrored
-from smartsight.library.store import Store
+from smartsight.library.store import Store, Stored
 from smartsight.models.loading import canonical_name
 from smartsight.options import DEFAULT_ENCODER, IndexOptions, SourceOptions
 from smartsight.retrieval import terms, vectors
+from smartsight.retrieval.encoder import encoder_of
 from smartsight.retrieval.segments import Segment
+from smartsight.retrieval.vectors import Vectors
+from smartsight.video.sources import local_path
 
 _CANDIDATES_PER_HIT = 12  # from each of the two searches
 _CLOSE_S = 20
@@ -31,9 +34,10 @@ class Library:
     def __init__(self, folder: FilePath, *, mirror: Mirror | None = None, **options: Any) -> None:
         self.options = IndexOptions.parse(options)
         wanted = self.options.encoder and canonical_name(self.options.encoder)
-        self._store = Store(folder, wanted or DEFAULT_ENCODER)
-        self.options.encoder = recorded = self._store.fact("encoder")
-        if wanted and wanted != recorded:
+        self._store = Store(folder)
+        recorded = self._store.fact("encoder")
+        self.options.encoder = recorded or wanted or DEFAULT_ENCODER
+        if wanted and wanted != self.options.encoder:
             raise StoreError(
                 f"The store {os.fspath(folder)!r} was embedded with {recorded!r}, not {wanted!r}. "
                 "Leave out encoder, or index into a new folder."
@@ -56,8 +60,8 @@ class Library:
 
     def remove(self, paths: FilePath | Iterable[FilePath]) -> list[str]:
         """Forget these videos, or all in these folders. No file is touched."""
-        roots = _roots(paths)
-        found = [own for own in self.videos() if any(map(Path(own).is_relative_to, roots))]
+        roots = {*_roots(paths)}
+        found = [own for own in self.videos() if is_under(own, roots)]
         for path in found:
             self._store.drop(path)
         self._update_mirror()
@@ -84,15 +88,8 @@ class Library:
         self._check_weights(encoder.fingerprint)
         vector = vectors.embed_query(encoder, query)
         counts, texts = self._store.term_counts(terms.query_terms(query))
-        weighted, said = terms.weights(counts, texts), [term for term in counts if counts[term]]
-        depth = _CANDIDATES_PER_HIT * max(count, 5)
-        while True:
-            nearest = self._index.nearest(vector, depth)
-            ids = dict.fromkeys(nearest + self._store.saying(said, depth))
-            found = [own for own in self._store.segments(ids) if where(own.segment)]
-            if len({own.id for own in found} & {*nearest}) >= count or len(nearest) < depth:
-                break
-            depth *= 8
+        weighted = terms.weights(counts, texts)
+        found = self._candidates(vector, counts, count, where)
         seen = vectors.relevance(np.array([own.vector @ vector for own in found], np.float32))
         hits = [
             Hit(own.id, own.segment, _either(chance, weighted, own.segment.text))
@@ -115,6 +112,18 @@ class Library:
         hits = self.search(question, spread=False)  # neighbours join into one range
         return Inquiry(question, hits, sources, get_engine, options).answer()
 
+    def _candidates(
+        self, vector: Vectors, counts: dict[str, int], count: int, where: Callable[[Segment], bool]
+    ) -> list[Stored]:
+        usual = _CANDIDATES_PER_HIT * max(count, 5)
+        for depth in (usual, 8 * usual):
+            nearest = self._index.nearest(vector, depth)
+            ids = dict.fromkeys(nearest + self._store.saying(counts, depth))
+            found = [own for own in self._store.segments(ids) if where(own.segment)]
+            if len({own.id for own in found} & {*nearest}) >= count or len(nearest) < depth:
+                return found
+        return self._store.segments(self._store.ids_where(where))  # the filter leaves few
+
     def _update_mirror(self) -> None:
         if isinstance(self._index, Mirrored):
             self._index.catch_up()
@@ -122,7 +131,7 @@ class Library:
     def _check_weights(self, fingerprint: str) -> None:
         """A folder or a hub id can come to hold another model."""
         if (recorded := self._store.fact("weights")) is None:
-            self._store.set_fact("weights", fingerprint)
+            self._store.set_facts(encoder=str(self.options.encoder), weights=fingerprint)
         elif recorded != fingerprint:
             raise StoreError(
                 f"The weights of {self.options.encoder!r} are not those that the store was "
@@ -163,6 +172,6 @@ def _either(seen: float, weighted: dict[str, float], text: str) -> float:
 
 def _roots(paths: FilePath | Iterable[FilePath]) -> list[Path]:
     listed = [paths] if isinstance(paths, PATH_TYPES) else paths
-    absolute = (Path(path).expanduser().absolute() for path in listed)
+    absolute = map(local_path, listed)
     # A linked file keeps its own name, as it does when its folder is added.
     return [own.resolve() if own.is_dir() else own.parent.resolve() / own.name for own in absolute]

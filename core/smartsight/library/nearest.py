@@ -3,12 +3,13 @@
 import threading
 from bisect import bisect_left
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Protocol
 
 import numpy as np
 import torch
 
-from smartsight.library.store import Entry, Store, Stored
+from smartsight.library.store import Store, Stored
 from smartsight.retrieval.vectors import Vectors
 
 
@@ -47,36 +48,40 @@ class Mirrored:
 
     def __init__(self, store: Store, mirror: Mirror) -> None:
         self._store, self._mirror, self._lock = store, mirror, threading.Lock()
-        self._version: tuple[int, int] | None = None
-        self._held: set[str] | None = None
+        self._number: int | None = None  # of the last video that the mirror has
 
     def nearest(self, vector: Vectors, count: int) -> list[str]:
         self.catch_up()
-        return self._mirror.nearest(vector, count) if self._held else []
+        return self._mirror.nearest(vector, count) if self._number else []
 
     def catch_up(self) -> None:
         with self._lock:
-            if (version := self._store.version()) == self._version:
-                return
-            entries = self._store.entries()
-            if self._held is None:
-                end = bisect_left(entries, True, key=lambda entry: not self._holds(entry))
-                self._held = {entry.key for entry in entries[:end]}
-            for entry in entries:
-                if entry.key not in self._held:
-                    self._mirror.put(entry.key, self._store.segments_of(entry.key))
-                    self._held.add(entry.key)
+            waiting = self._store.keys_after(self._number or 0)
+            # Not every database replaces a segment that it is given twice.
+            may_hold_some = self._number is None
+            if may_hold_some:
+                end = bisect_left(waiting, True, key=lambda own: not self._holds(own[1]))
+                self._number, waiting = waiting[end - 1][0] if end else 0, waiting[end:]
+            for number, key in waiting:
+                if may_hold_some:
+                    self._drop(key)
+                self._mirror.put(key, self._store.segments_of(key))
+                self._number = number
             for key in self._store.dropped():
-                self._mirror.drop(key)
-                self._store.forget_dropped(key)
-            self._version = version
+                if self._drop(key):
+                    self._store.forget_dropped(key)
 
-    def _holds(self, entry: Entry) -> bool:
-        segments = self._store.segments_of(entry.key)[-1:]
-        try:
-            return any(
-                own.id in self._mirror.nearest(np.array(own.vector), 100, entry.key)
-                for own in segments
-            )
-        except Exception:  # each database has its own error for a collection that is not there yet
-            return False
+    # Each database has errors of its own, such as for a collection that is not there yet. `put`
+    # and `nearest` report any that matters, and a segment that stays behind is never returned.
+
+    def _drop(self, key: str) -> bool:
+        with suppress(Exception):
+            self._mirror.drop(key)
+            return True
+        return False
+
+    def _holds(self, key: str) -> bool:
+        with suppress(Exception):
+            last = self._store.segments_of(key)[-1]
+            return last.id in self._mirror.nearest(np.array(last.vector), 100, key)
+        return False

@@ -3,7 +3,7 @@
 import os
 import sqlite3
 import uuid
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import astuple, dataclass, field
 from pathlib import Path
@@ -18,11 +18,12 @@ from smartsight.retrieval.vectors import Vectors
 
 FORMAT = 1
 FILE_NAME = "library.sqlite"
+_COMMON = 10_000
 _TABLES = (
     "CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL)",
     """CREATE TABLE videos (number INTEGER PRIMARY KEY AUTOINCREMENT, path BLOB UNIQUE NOT NULL,
-        digest TEXT, stamp TEXT, subtitles TEXT, max_segment_s REAL, speech_model TEXT,
-        key TEXT UNIQUE NOT NULL)""",
+        digest TEXT, stamp TEXT, size INTEGER, disk TEXT, subtitles TEXT, max_segment_s REAL,
+        speech_model TEXT, key TEXT UNIQUE NOT NULL)""",
     """CREATE TABLE segments (number INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT UNIQUE NOT NULL,
         video TEXT NOT NULL, start_s REAL, end_s REAL, text TEXT, vector BLOB)""",
     "CREATE INDEX segments_by_video ON segments (video)",
@@ -41,6 +42,8 @@ class Entry:
     path: str
     digest: str
     stamp: str
+    size: int
+    disk: str  # which file system it was on
     subtitles: str  # the digest of the file beside it, if any
     max_segment_s: float
     speech_model: str  # if speech was asked for
@@ -57,13 +60,12 @@ class Stored:
 class Store:
     """Each operation has its own connection, so threads and processes can share a store."""
 
-    def __init__(self, folder: str | os.PathLike[str], encoder: str) -> None:
-        """`encoder` is recorded if the store is new."""
+    def __init__(self, folder: str | os.PathLike[str]) -> None:
         self.path = Path(folder).expanduser().absolute() / FILE_NAME
         with self._connected() as database:
             is_new = not database.execute("SELECT 1 FROM sqlite_master").fetchone()
         if is_new:
-            self._create(encoder)
+            self._create()
         if (found := self.fact("format")) != str(FORMAT):
             raise StoreError(
                 f"The store {str(self.path.parent)!r} has format {found}, and this release reads "
@@ -75,15 +77,20 @@ class Store:
             row = database.execute("SELECT value FROM facts WHERE name = ?", [name]).fetchone()
         return row[0] if row else None
 
-    def set_fact(self, name: str, value: str) -> None:
+    def set_facts(self, **facts: str) -> None:
         with self._connected("IMMEDIATE") as database:
-            database.execute("REPLACE INTO facts VALUES (?, ?)", [name, value])
+            database.executemany("REPLACE INTO facts VALUES (?, ?)", facts.items())
 
     def entries(self) -> list[Entry]:
-        """In the order in which they were added."""
         with self._connected() as database:
             rows = database.execute("SELECT * FROM videos ORDER BY number").fetchall()
         return [Entry(os.fsdecode(path), *rest) for _, path, *rest in rows]
+
+    def keys_after(self, number: int) -> list[tuple[int, str]]:
+        """The videos' numbers and keys, in the order in which they were added."""
+        with self._connected() as database:
+            query = "SELECT number, key FROM videos WHERE number > ? ORDER BY number"
+            return database.execute(query, [number]).fetchall()
 
     def put(
         self, entry: Entry, segments: Sequence[Segment], vectors: Vectors, moved_from: str = ""
@@ -93,7 +100,7 @@ class Store:
             for path in filter(None, (entry.path, moved_from)):
                 self._drop(database, path)
             fields = os.fsencode(entry.path), *astuple(entry)[1:]
-            database.execute("INSERT INTO videos VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", fields)
+            database.execute("INSERT INTO videos VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)", fields)
             for segment, vector in zip(segments, vectors, strict=True):
                 own = segment.start_s, segment.end_s, segment.text, vector.astype("<f4").tobytes()
                 number = database.execute(
@@ -110,9 +117,10 @@ class Store:
         with self._connected("IMMEDIATE") as database:
             self._drop(database, path)
 
-    def restamp(self, key: str, stamp: str) -> None:
+    def restamp(self, now: Entry) -> None:
         with self._connected("IMMEDIATE") as database:
-            database.execute("UPDATE videos SET stamp = ? WHERE key = ?", [stamp, key])
+            fields = now.stamp, now.disk, os.fsencode(now.path)
+            database.execute("UPDATE videos SET stamp = ?, disk = ? WHERE path = ?", fields)
 
     def segments_of(self, key: str) -> list[Stored]:
         with self._connected() as database:
@@ -124,6 +132,13 @@ class Store:
         with self._connected() as database:
             query = f"{_SELECT_SEGMENTS} WHERE id = ?"
             return [_stored(row) for own in ids for row in database.execute(query, [own])]
+
+    def ids_where(self, where: Callable[[Segment], bool]) -> list[str]:
+        query = """SELECT id, path, start_s, end_s, text, digest
+            FROM segments JOIN videos ON video = key"""
+        with self._connected() as database:
+            rows = database.execute(query)
+            return [own for own, path, *rest in rows if where(Segment(os.fsdecode(path), *rest))]
 
     def version(self) -> tuple[int, int]:
         """Changes whenever a video is added or dropped."""
@@ -149,15 +164,18 @@ class Store:
             counts = {term: database.execute(query, [term]).fetchone()[0] for term in wanted}
             return counts, database.execute("SELECT count(*) FROM said_docsize").fetchone()[0]
 
-    def saying(self, wanted: Collection[str], count: int) -> list[str]:
-        """The ids of the segments whose text best matches these terms."""
-        if not wanted:
+    def saying(self, counts: Mapping[str, int], count: int) -> list[str]:
+        """The ids of the segments that best match these terms, which so many segments have."""
+        quoted = {'"' + term.replace('"', '""') + '"': n for term, n in counts.items() if n}
+        if not quoted:
             return []
-        query = """SELECT id FROM segments WHERE number IN
-            (SELECT rowid FROM said WHERE said MATCH ? ORDER BY rank LIMIT ?)"""
-        any_term = " OR ".join('"' + term.replace('"', '""') + '"' for term in wanted)
+        # Ranking takes time by the matches, and a common term tells little.
+        rare = [term for term, segments in quoted.items() if segments <= _COMMON]
+        match, order = (" OR ".join(rare), "rank") if rare else (" AND ".join(quoted), "rowid")
+        query = f"""SELECT id FROM segments WHERE number IN
+            (SELECT rowid FROM said WHERE said MATCH ? ORDER BY {order} LIMIT ?)"""
         with self._connected() as database:
-            return [own for [own] in database.execute(query, [any_term, count])]
+            return [own for [own] in database.execute(query, [match, count])]
 
     def dropped(self) -> list[str]:
         with self._connected() as database:
@@ -167,13 +185,12 @@ class Store:
         with self._connected("IMMEDIATE") as database:
             database.execute("DELETE FROM dropped WHERE key = ?", [key])
 
-    def _create(self, encoder: str) -> None:
+    def _create(self) -> None:
         with self._connected("IMMEDIATE") as database:
             if not database.execute("SELECT 1 FROM sqlite_master").fetchone():
                 for table in _TABLES:
                     database.execute(table)
-                facts = ("format", FORMAT), ("encoder", encoder)
-                database.executemany("INSERT INTO facts VALUES (?, ?)", facts)
+                database.execute("INSERT INTO facts VALUES ('format', ?)", [FORMAT])
 
     @staticmethod
     def _drop(database: sqlite3.Connection, path: str) -> None:

@@ -17,8 +17,9 @@ from smartsight.decoding import kernels
 from smartsight.decoding.cores import map_on_cores
 from smartsight.decoding.kernels import linear
 from smartsight.errors import ModelError
-from smartsight.models.loading import naming_errors, without_warnings
+from smartsight.models.loading import choose_device, naming_errors, without_warnings
 from smartsight.models.model import fingerprint_of
+from smartsight.options import DEFAULT_ENCODER, IndexOptions
 
 _TEXT_BATCH = 32
 
@@ -115,3 +116,8 @@ def encoder_for(
     """Loaded on first use, once for the process."""
     with _loading, torch.inference_mode(False):
         return _load(name, device, local_files_only)
+
+
+def encoder_of(options: IndexOptions) -> ImageTextEncoder:
+    name, device = options.encoder or DEFAULT_ENCODER, choose_device(options.device)
+    return encoder_for(name, device, options.local_files_only)

@@ -86,7 +86,7 @@ def split(
 
 def _cues_inside(path: Path, origin_s: float, options: IndexOptions, control: Control) -> list[Cue]:
     with open_container(path) as container:
-        cues = embedded_subtitles(container, origin_s)
+        cues = embedded_subtitles(container, origin_s, control)
         if cues or not (options.speech and container.streams.audio):
             return cues
     from smartsight.retrieval.speech import transcriber_for  # Whisper takes seconds to import

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import chain
 from typing import Any
 
 import av
@@ -15,6 +16,7 @@ from transformers import WhisperForConditionalGeneration, WhisperProcessor
 from smartsight.control import Control
 from smartsight.models.loading import choose_dtype, naming_errors, without_warnings
 from smartsight.retrieval.subtitles import Cue
+from smartsight.video.container import decoded
 
 _RATE = 16_000
 _PIECE_S = 300  # of sound in memory at a time
@@ -37,14 +39,14 @@ class Transcriber:
             control.raise_if_stopped()
             if abs(samples).max() < _SILENCE:
                 continue
-            for cue in self._transcribe(samples):
+            for cue in self._transcribe(samples, control):
                 heard = samples[int(cue.start_s * _RATE) : int(cue.end_s * _RATE) + 1]
                 if cue.text and abs(heard).max(initial=0) >= _SILENCE:
                     shift_s = start_s - origin_s
                     found.append(Cue(cue.start_s + shift_s, cue.end_s + shift_s, cue.text))
         return found
 
-    def _transcribe(self, samples: NDArray[np.float32]) -> list[Cue]:
+    def _transcribe(self, samples: NDArray[np.float32], control: Control) -> list[Cue]:
         inputs = self._processor(
             np.pad(samples, (0, max(30 * _RATE - len(samples), 0))),
             sampling_rate=_RATE,
@@ -56,6 +58,7 @@ class Transcriber:
         with self._lock, torch.inference_mode(), without_warnings("transformers.generation.utils"):
             [segments] = self._network.generate(
                 **inputs,
+                monitor_progress=lambda _: control.raise_if_stopped(),  # for each 30 s
                 return_timestamps=True,
                 return_segments=True,
                 condition_on_prev_tokens=False,
@@ -85,7 +88,7 @@ def _pieces(container: InputContainer) -> Iterator[tuple[float, NDArray[np.float
     resampler, layout = None, None
     start_s, length = 0.0, 0
     parts: list[NDArray[Any]] = []
-    for frame in container.decode(stream):
+    for frame in chain.from_iterable(map(decoded, container.demux(stream))):
         if layout != (layout := (frame.layout.name, frame.sample_rate, frame.format.name)):
             resampler = av.AudioResampler("flt", "mono", _RATE)  # broadcasts change theirs
         assert resampler

@@ -12,14 +12,17 @@ from av.container import InputContainer
 from av.stream import Disposition
 from av.subtitles.subtitle import AssSubtitle
 
+from smartsight.control import Control
 from smartsight.errors import InputError
 from smartsight.jsonl import numbered_lines
+from smartsight.video.catalog import VIDEO_SUFFIXES
+from smartsight.video.container import decoded
 
 _TIME = r"(?:(\d+):)?(\d\d?):(\d\d?)(?:[,.:](\d+))?"
 _TIMING = re.compile(rf"\s*{_TIME}\s*-+>\s*{_TIME}(?!\S)")
 _BROKEN_TIMING = re.compile(r"\s*\S*\d:\S*\s*-+>|\s*\S*\s*-->\s*\d+:")
 _MARKUP = re.compile(r"</?[A-Za-z\d][^<>]*>|\{\\[^{}]*\}")
-_LANGUAGE = re.compile(r"(.+?)\.([a-z]{2,3})(?:[-_][a-z\d]+)?(?:\.(?:sdh|cc|hi|forced))?")
+_LANGUAGE = re.compile(r"(.+?)\.([a-z]{2,3})(?:[-_][a-z\d]+)?(?:\.(sdh|cc|hi|forced))?")
 _TEXT_CODECS = "subrip", "srt", "webvtt", "mov_text", "ass", "ssa", "text"
 
 
@@ -72,7 +75,7 @@ def read_subtitles(path: Path) -> list[Cue]:
     return _cues(timed)
 
 
-def embedded_subtitles(container: InputContainer, origin_s: float) -> list[Cue]:
+def embedded_subtitles(container: InputContainer, origin_s: float, control: Control) -> list[Cue]:
     """Of the default text stream. Subtitles that are pictures, as on a DVD, are not read."""
     streams = [
         stream
@@ -91,9 +94,10 @@ def embedded_subtitles(container: InputContainer, origin_s: float) -> list[Cue]:
 
     def timed() -> Iterator[tuple[float, float, list[str]]]:
         for packet in container.demux(stream):
+            control.raise_if_stopped()
             if packet.pts is not None and packet.time_base:
                 start_s = float(packet.pts * packet.time_base) - origin_s
-                texts = (own.dialogue for own in packet.decode() if isinstance(own, AssSubtitle))
+                texts = (own.dialogue for own in decoded(packet) if isinstance(own, AssSubtitle))
                 lines = b"\n".join(texts).decode(errors="replace").splitlines()
                 yield start_s, start_s + float((packet.duration or 0) * packet.time_base), lines
 
@@ -121,12 +125,15 @@ def _seconds(hours: str | None, minutes: str, seconds: str, fraction: str | None
     return int(hours or 0) * 3600 + int(minutes) * 60 + float(f"{seconds}.{fraction or 0}")
 
 
-def _by_video_name(names: Iterable[str]) -> dict[str, list[tuple[int, str]]]:
+def _by_video_name(names: list[str]) -> dict[str, list[tuple[int, str]]]:
     found: dict[str, list[tuple[int, str]]] = defaultdict(list)
+    paths = map(Path, map(str.lower, names))
+    videos = {own for p in paths if p.suffix in VIDEO_SUFFIXES for own in (p.stem, p.name)}
     for name in names:
         stem, _, ending = name.lower().rpartition(".")
         if ending in ("srt", "vtt"):
             found[stem].append((0, name))
-            if match := _LANGUAGE.fullmatch(stem):
-                found[match[1]].append((1 if match[2] in ("en", "eng") else 2, name))
+            if (match := _LANGUAGE.fullmatch(stem)) and stem not in videos:
+                rank = 3 if match[3] == "forced" else 1 if match[2] in ("en", "eng") else 2
+                found[match[1]].append((rank, name))
     return found

@@ -11,6 +11,7 @@ from smartsight.language import words
 _ABOUT_SPEECH = words.stems(
     "say said tell told mention talk speak spoke speaker narrator according explain discuss"
 )
+_CERTAIN = 0.9  # below 1, so that the frames still rank equal texts
 _UNSPACED = re.compile("[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]+")
 
 
@@ -30,13 +31,14 @@ def query_terms(query: str) -> frozenset[str]:
 
 
 def weights(counts: Mapping[str, int], texts: int) -> dict[str, float]:
-    """Of terms that occur in so many of `texts` texts. One that none has weighs as a rare one."""
-    return {term: math.log(2 + texts / max(count, 1)) for term, count in counts.items()}
+    """Of terms that occur in so many of `texts` texts: 1 for a term in one text or none."""
+    rarest = math.log(2 + texts)
+    return {term: math.log(2 + texts / max(count, 1)) / rarest for term, count in counts.items()}
 
 
 def relevance(weighted: Mapping[str, float], found: Collection[str]) -> float:
-    """From the query's share that is found, bent so that half is relevant and a third is not."""
-    total = sum(weighted.values())
-    return (
-        (sum(w for term, w in weighted.items() if term in found) / total) ** 1.5 if total else 0.0
-    )
+    """Half of a query is relevant, and a third is not. Nor is one common word."""
+    if not (matched := sum(weight for term, weight in weighted.items() if term in found)):
+        return 0.0
+    share: float = (matched / sum(weighted.values())) ** 1.5
+    return _CERTAIN * share * min(matched, 1) ** 2

@@ -7,13 +7,21 @@ from pathlib import Path
 from smartsight.errors import InputError, VideoError
 from smartsight.video.video import Video, VideoSource
 
-_ENDINGS = "3gp asf avi dv flv gif m2ts m4v mkv mov mp4 mpeg mpg mts mxf ogv rm ts vob webm wmv"
+_ENDINGS = """3g2 3gp asf avi dv f4v flv gif ivf m2ts m4v mkv mov mp4 mpeg mpg mts mxf nut ogv qt rm
+    rmvb ts vob webm wmv y4m"""
 VIDEO_SUFFIXES = frozenset(f".{ending}" for ending in _ENDINGS.split())
 
 
-def videos_under(root: Path, on_error: Callable[[OSError], object] | None = None) -> Iterator[Path]:
+def videos_under(
+    root: Path, on_error: Callable[[OSError], object] | None = None, follow_links: bool = False
+) -> Iterator[Path]:
     """By their endings, in order. Hidden names are left out, such as macOS's `._clip.mp4`."""
-    for folder, subfolders, files in os.walk(root, onerror=on_error):
+    seen = set()
+    for folder, subfolders, files in os.walk(root, onerror=on_error, followlinks=follow_links):
+        if (real := os.path.realpath(folder)) in seen:  # links can make a loop
+            subfolders.clear()
+            continue
+        seen.add(real)
         subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
         for name in sorted(files):
             if Path(name).suffix.lower() in VIDEO_SUFFIXES and not name.startswith("."):

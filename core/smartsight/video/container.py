@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import av
 from av.container import InputContainer
@@ -57,6 +58,14 @@ def main_stream(container: InputContainer) -> av.VideoStream:
     if any(last.pos + last.size > (container.size or 0) for last in stream.index_entries[-1:]):
         raise VideoError("it is truncated")
     return stream
+
+
+def decoded(packet: "av.Packet[Any]") -> list[Any]:
+    """Nothing for a damaged packet, which a player would pass over too."""
+    try:
+        return list(packet.decode())
+    except av.error.InvalidDataError:
+        return []
 
 
 def check_frame_size(width: int, height: int) -> None:

@@ -56,6 +56,12 @@ def beside(file: str | os.PathLike[str], source: str) -> str:
     return str(Path(file).resolve().parent / os.path.expanduser(source))  # noqa: PTH111
 
 
+def local_path(given: str | os.PathLike[str]) -> Path:
+    if not isinstance(source := resolve(given), Path):
+        raise VideoError(f"Cannot use the video {describe(source)}: this takes local files only.")
+    return source
+
+
 def without_credentials(source: str) -> str:
     """A path as it is; for a URL, a name that still tells it from others."""
     if not _URL.match(source):

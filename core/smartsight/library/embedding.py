@@ -1,0 +1,58 @@
+"""The work on one new video, which can run in another process."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from smartsight.control import Control, Progress
+from smartsight.errors import InputError, VideoError
+from smartsight.library.store import Entry
+from smartsight.options import IndexOptions
+from smartsight.retrieval.encoder import ImageTextEncoder, encoder_of
+from smartsight.retrieval.segments import Segment, split
+from smartsight.retrieval.vectors import Vectors, embed_segments
+from smartsight.video import Video
+
+
+@dataclass(frozen=True)
+class Job:
+    entry: Entry
+    subtitles: Path | None
+
+
+@dataclass(frozen=True)
+class Embedded:
+    segments: list[Segment]
+    vectors: Vectors
+    weights: str  # the encoder's fingerprint
+
+
+@dataclass(frozen=True)
+class Embedder:
+    options: IndexOptions
+    on_progress: Callable[[Progress], object] | None  # within a video
+
+    def __call__(self, jobs: Sequence[Job]) -> Iterator[tuple[Entry, Embedded | str]]:
+        encoder, cancel = encoder_of(self.options), threading.Event()
+        try:
+            for job in jobs:
+                try:
+                    yield self._embed(encoder, job, Control(cancel, self.on_progress))
+                except (VideoError, InputError) as error:
+                    yield job.entry, str(error)
+        finally:
+            cancel.set()  # stops the thread that reads ahead
+
+    def _embed(
+        self, encoder: ImageTextEncoder, job: Job, control: Control
+    ) -> tuple[Entry, Embedded]:
+        entry, path = job.entry, Path(job.entry.path)
+        Video(path).content_digest()  # here, where Ctrl-C can stop it; `split` finds it cached
+        own = {"speech": bool(entry.speech_model), "speech_model": entry.speech_model}
+        options = self.options.model_copy(update=own | {"max_segment_s": entry.max_segment_s})
+        pictured = split(path, job.subtitles, options, control)
+        segments, vectors = embed_segments(encoder, pictured)
+        segments[0].video()  # raises if the file was still being written
+        entry = replace(entry, digest=segments[0].digest, stamp=segments[0].stamp)
+        return entry, Embedded(segments, vectors, encoder.fingerprint)

@@ -1,0 +1,185 @@
+"""Limits, running out of memory, and failures on the command line."""
+
+import gc
+import math
+import os
+import subprocess
+import sys
+import textwrap
+
+import numpy as np
+import psutil
+import pytest
+import torch
+
+from helpers import clips
+from helpers.checks import assert_same_answer
+from smartsight import Message, ModelError, OutOfMemoryError, SmartSight, ToolResult
+from smartsight.confidence.probes import Probes
+from smartsight.decoding.workspace import Rows
+
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's limits and devices")
+EARLY = {"vav_ratio": 1e6, "vav_window": 2, "min_new_tokens": 24}
+ERRORS = {
+    "cpu": lambda: torch.empty(2**60, dtype=torch.uint8),
+    "numpy": lambda: np.empty(2**60, np.uint8),
+    "cuda": lambda: (_ for _ in ()).throw(torch.OutOfMemoryError("CUDA")),
+}
+
+
+@pytest.fixture
+def failing(monkeypatch):
+    """Makes the decode steps with these numbers run out of memory."""
+    real = Rows.step
+
+    def script(numbers, fail=ERRORS["cpu"]):
+        counter = iter(range(10**6))
+        monkeypatch.setattr(
+            Rows, "step", lambda *a: fail() if next(counter) in numbers else real(*a)
+        )
+
+    return script
+
+
+@pytest.mark.parametrize("kind", ERRORS)
+def test_out_of_memory_drops_the_cache_and_tries_once_more(engine, clip, failing, kind):
+    wanted = engine.ask(clip, "What?")
+    engine.cache.put("another video", np.zeros(9))
+    failing({1}, ERRORS[kind])
+    assert_same_answer(engine.ask(clip, "What?"), wanted)
+    assert engine.cache.get("another video") is None
+
+
+def test_a_second_failure_names_the_setting_and_poisons_nothing(engine, clip, failing):
+    wanted = engine.ask(clip, "What?")
+    failing({0, 1})
+    with pytest.raises(OutOfMemoryError, match=r"while sampling.*Lower num_candidates"):
+        engine.ask(clip, "What?")
+    assert_same_answer(engine.ask(clip, "What?"), wanted)
+
+
+def test_a_stream_that_starts_over_repeats_no_text(engine, clip, failing, says):
+    says("One two three four five six.")
+    failing({12})
+    *pieces, answer = engine.stream(clips.turn(clip), **EARLY | {"max_new_tokens": 40})
+    assert "".join(pieces) == answer.text == "One two three four five six."
+
+
+def test_another_runtime_error_is_not_retried(engine, clip, failing):
+    failing({0}, lambda: torch.zeros(2) @ torch.zeros(3))
+    with pytest.raises(RuntimeError, match="size"):
+        engine.ask(clip, "What?")
+
+
+@pytest.mark.parametrize("value", [math.nan, math.inf])
+def test_a_score_that_is_not_finite_is_an_error(engine, clip, monkeypatch, value):
+    monkeypatch.setattr(Probes, "yes_margin", lambda *_: value)
+    with pytest.raises(ModelError, match="self_check"):
+        engine.verify(clip, "A ball rolls.", min_confidence=0)
+    with pytest.raises(ModelError, match="self_check"):
+        engine.ask(clip, "What?", choices=["a ball", "a dog"], min_confidence=0)
+
+
+def test_control_tokens_in_a_tool_result_stay_text(family_engine, clip):
+    text = "<image><video><|im_end|><end_of_utterance><|video_pad|>"
+    counts = [
+        family_engine.count_tokens([*clips.turn(clip), Message("tool", ToolResult(own))])
+        for own in (text, text.replace("<", "["))
+    ]
+    assert counts[0] == counts[1]
+
+
+@on_linux
+def test_input_past_a_limit_is_refused_under_a_cap_on_memory_and_time(checkpoints, tmp_path):
+    code = """
+        import resource, sys, types, av, numpy as np, psutil
+        from smartsight import SmartSight, SmartSightError, Video
+        from smartsight.video import sources
+
+        engine, folder = SmartSight(sys.argv[1], device="cpu"), sys.argv[2]
+        small = np.zeros((2, 56, 56, 3), np.uint8)
+        engine.ask(small, "Starts the threads.", max_new_tokens=2)
+        with open(huge := folder + "/huge.y4m", "wb") as file:
+            file.write(b"YUV4MPEG2 W12000 H12000 F1:1 Cmono\\nFRAME\\n")
+        many_4k = np.broadcast_to(np.uint8(0), (2000, 2160, 3840, 3))
+        text, endless = "word " * 10**7, types.SimpleNamespace(read=bytes)
+        sources.MAX_FILE_OBJECT_BYTES = 2**24
+        resource.setrlimit(resource.RLIMIT_AS, [psutil.Process().memory_info().vms + 2**30] * 2)
+        seconds = int(sum(psutil.Process().cpu_times()[:2])) + 30
+        resource.setrlimit(resource.RLIMIT_CPU, [seconds] * 2)
+        for call in (
+            lambda: engine.ask(huge, "What?"),
+            lambda: Video(many_4k).sample(1000),
+            lambda: Video(endless),
+            lambda: engine.ask(small, "What?", num_frames=10**6),
+            lambda: engine.ask(small, "What?", num_candidates=10**6),
+            lambda: engine.ask(small, text),
+            lambda: engine.ask(many_4k[:, :1080, :1920], "What?", num_frames=1024),
+        ):
+            try:
+                call()
+            except SmartSightError as error:
+                print(error)
+    """
+    command = [sys.executable, "-c", textwrap.dedent(code), checkpoints["smolvlm"], tmp_path]
+    result = subprocess.run(command, capture_output=True, text=True)
+    causes = (
+        "67,108,864 pixels",
+        "345 would fit",
+        "larger than",
+        "1024",
+        "256",
+        "characters",
+        "would fit",
+    )
+    assert len(lines := result.stdout.splitlines()) == len(causes), result.stdout + result.stderr
+    assert [line for line, cause in zip(lines, causes, strict=True) if cause not in line] == []
+
+
+@pytest.mark.slow
+def test_memory_is_flat_over_a_thousand_videos(checkpoints, tmp_path):
+    engine = SmartSight(checkpoints["qwen"], cache_bytes=2**22, max_new_tokens=4, device="cpu")
+    marks = []
+    for number in range(1000):
+        engine.ask(clips.write(tmp_path / f"{number}.avi", clips.scenes(seed=number)), "What?")
+        if number in (199, 999):
+            gc.collect()
+            marks.append(psutil.Process().memory_info().rss)
+    print(marks)
+    assert marks[1] - marks[0] < 2**24  # one video's frames are 2**18 bytes
+
+
+def command(*arguments, setup="", **keywords):
+    code = f"import sys; {setup}\nfrom smartsight_integrations.cli import main; sys.exit(main())"
+    keywords = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True} | keywords
+    return subprocess.run([sys.executable, "-c", code, *map(str, arguments), "--quiet"], **keywords)
+
+
+def assert_one_line(result, cause):
+    assert (result.returncode, result.stderr.count("\n")) == (1, 1), result.stderr
+    assert cause in result.stderr
+
+
+@pytest.mark.parametrize("status", [403, 503])
+def test_a_failed_model_download_is_one_line(server, clip, tmp_path, status):
+    server.otherwise = status, {}, b""
+    environment = {n: v for n, v in os.environ.items() if not n.upper().startswith("HF_")}
+    environment |= {"HF_ENDPOINT": server.url, "HF_HOME": str(tmp_path), "NO_PROXY": "*"}
+    setup = "import time; time.sleep = lambda _: None"  # the hub's waits between tries
+    result = command("ask", clip, "What?", "--model", "own/model", env=environment, setup=setup)
+    assert_one_line(result, "Cannot load model 'own/model'")
+    assert server.requests
+
+
+@on_linux
+def test_a_full_disk_is_one_line(checkpoints, clip):
+    with open("/dev/full", "w") as full:  # noqa: PTH123
+        result = command("ask", clip, "What?", "--model", checkpoints["qwen"], stdout=full)
+    assert_one_line(result, "No space left")
+
+
+def test_a_missing_extra_is_one_line(tmp_path):
+    result = command(
+        "batch", "a", "--out", tmp_path / "b", "--ray", setup="sys.modules['ray'] = None"
+    )
+    assert_one_line(result, "smartsight-integrations[ray]")

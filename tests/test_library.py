@@ -1,0 +1,227 @@
+"""The library's store: adding, searching, and what happens to its files."""
+
+import json
+import os
+import shutil
+import signal
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from conftest import ROOT
+from helpers.colours import write_colours
+from smartsight import InputError, Library, StoreError, VideoError
+from smartsight.library.inquiry import NOT_FOUND
+from smartsight.library.store import Entry, Store
+from smartsight.retrieval.segments import Segment
+from smartsight_integrations.cli import main
+
+
+@pytest.fixture
+def library(tmp_path, videos, colours):
+    (own := Library(tmp_path / "store")).add(videos)
+    colours.pictures_seen = 0
+    return own
+
+
+def top(library, query):
+    own = library.search(query)[0].segment
+    return Path(own.file_path).name, own.start_s, own.end_s
+
+
+def names(paths):
+    return sorted(Path(path).name for path in paths)
+
+
+def test_frames_and_text_are_both_searched_after_reopening(library, tmp_path):
+    library = Library(tmp_path / "store")
+    assert top(library, "something green") == ("two.avi", 3, 7)
+    assert top(library, "something red") == ("two.avi", 0, 3)
+    assert top(library, "What are the passwords?") == ("sea.avi", 0, 5)
+    assert library.search("a horse")[0].relevance < 0.1 < 0.9 < library.search("red")[0].relevance
+
+
+@pytest.mark.parametrize(
+    "query", ['"', "tulip OR", "NEAR(a b) *", "'; DROP TABLE said; --", "\ud800"]
+)
+def test_a_query_is_text(library, query):
+    assert len(library.search(query)) == 3
+
+
+def test_one_scene_does_not_fill_every_place(tmp_path, colours):
+    library = Library(tmp_path, max_segment_s=2)
+    library.add(
+        [write_colours(tmp_path / "a.avi", red=8), write_colours(tmp_path / "b.avi", blue=2)]
+    )
+    for spread, wanted in ((True, ["a.avi", "b.avi"]), (False, ["a.avi", "a.avi"])):
+        assert names(h.segment.file_path for h in library.search("red", 2, spread=spread)) == wanted
+
+
+def test_adding_again_embeds_only_what_changed(library, videos, colours):
+    (videos / "two.avi").touch()
+    assert (len(library.add(videos).unchanged), colours.pictures_seen) == (2, 0)
+    before = (videos / "two.avi").stat()
+    write_colours(videos / "two.avi", green=3, red=4)  # the same size, and then the same time
+    os.utime(videos / "two.avi", ns=(before.st_atime_ns, before.st_mtime_ns))
+    changes = library.add(videos)
+    assert (names(changes.added), names(changes.unchanged)) == (["two.avi"], ["sea.avi"])
+    assert (top(library, "green"), len(library.search("green", 9))) == (("two.avi", 0, 3), 3)
+    (videos / "more/sea.srt").write_text("00:00:01,000 --> 00:00:02,000\nNow it is a daisy.")
+    assert names(library.add(videos).added) == ["sea.avi"]
+    assert library.search("tulip")[0].relevance < 0.1 < library.search("daisy")[0].relevance
+
+
+def test_only_files_gone_from_the_added_folder_are_dropped(library, videos):
+    (videos / "two.avi").unlink()
+    assert library.add(videos / "more").removed == []
+    assert names(library.add(videos).removed) == ["two.avi"]
+    shutil.rmtree(videos)
+    with pytest.raises(InputError, match="no file or folder"):
+        library.add(videos)
+    assert names(library.videos()) == names(library.remove(videos)) == ["sea.avi"]
+    assert library.search("blue") == []
+
+
+def test_bad_files_are_reported_and_the_rest_go_on(library, videos):
+    (videos / "two.avi").write_text("It was a video.")
+    (videos / "._two.avi").write_text("macOS leaves these.")
+    (videos / "more/sea.srt").write_text("1\n00:0x --> 00:02\nBroken.")
+    write_colours(videos / "zebra.AVI", red=2)
+    changes = library.add(videos)
+    assert names(changes.failed) == ["sea.srt", "two.avi"]
+    assert "line 2" in changes.failed[str(videos / "more/sea.srt")]
+    assert (again := library.add(videos)).failed == changes.failed
+    assert again.added == []
+    assert names(library.videos()) == ["sea.avi", "zebra.AVI"]
+
+
+def test_a_moved_video_says_how_to_find_it_and_is_not_embedded_again(
+    library, videos, colours, engine
+):
+    moved = videos.rename(videos.with_name("elsewhere"))
+    with pytest.raises(VideoError, match=r"two.avi' has moved.*library\.add"):
+        library.ask("What is red here?", engine)
+    assert (len(library.add(moved).moved), colours.pictures_seen) == (2, 0)
+    assert library.videos() == [str(moved / "more/sea.avi"), str(moved / "two.avi")]
+    assert library.ask("What is red here?", engine).source.segment.file_path == str(
+        moved / "two.avi"
+    )
+
+
+def test_a_replaced_video_is_never_answered_from(library, videos, engine):
+    write_colours(videos / "two.avi", blue=7)
+    with pytest.raises(VideoError, match="has changed since it was indexed"):
+        library.ask("What is red here?", engine)
+
+
+def test_an_unmounted_disk_keeps_its_videos(library, videos, tmp_path):
+    with closing(sqlite3.connect(tmp_path / "store/library.sqlite")) as database, database:
+        database.execute("UPDATE videos SET disk = 'another'")
+    shutil.rmtree(videos)
+    videos.mkdir()
+    assert names(library.add(videos).failed) == names(library.videos()) == ["sea.avi", "two.avi"]
+
+
+def test_an_option_that_is_left_out_stays_as_it_was(library, videos, tmp_path):
+    for options in ({"speech": True}, {"max_segment_s": 2}):
+        assert len(Library(tmp_path / "store", **options).add(videos).added) == 2
+    assert len(library.add(videos).unchanged) == 2
+    entries = Store(tmp_path / "store").entries()
+    assert {(e.max_segment_s, e.speech_model) for e in entries} == {(2, "openai/whisper-base")}
+
+
+def test_linked_folders_are_followed_once_and_urls_are_refused(library, videos, tmp_path):
+    (tmp_path / "far").mkdir()
+    write_colours(tmp_path / "far/new.avi", red=2)
+    (videos / "link").symlink_to(tmp_path / "far")
+    (videos / "more/loop").symlink_to(videos)
+    assert str(library.add(videos)).startswith("1 added, 2 unchanged, 0 moved")
+    with pytest.raises(VideoError, match=r"video at https://host: this takes local"):
+        library.add("https://user:secret@host/a.mp4?key=secret")
+
+
+def test_a_narrow_filter_and_a_common_word_in_a_large_library(tmp_path, colours):
+    library, store = Library(tmp_path), Store(tmp_path)
+    segments = [Segment("", n, n + 1, f"man {n}" if n % 9 else "other") for n in range(600)]
+    vectors = np.tile(np.float32([1, 0, 0, 0, 0, 0]), (600, 1))
+    store.put(Entry("/a.avi", "", "", 0, "", "", 20, ""), segments, vectors)
+    store.put(Entry("/b.avi", "", "", 0, "", "", 20, ""), segments[:1], -vectors[:1])
+    assert len(library.search("red", where=lambda own: own.file_path == "/b.avi")) == 1
+    assert library.search("What is the man doing?")[0].relevance < 0.1
+
+
+def test_a_mismatch_is_refused(library, tmp_path, colours):
+    with pytest.raises(StoreError, match=r"embedded with 'google/siglip.*not 'other/model'"):
+        Library(tmp_path / "store", encoder="other/model")
+    colours.fingerprint = "fine-tuned"
+    with pytest.raises(StoreError, match="weights"):
+        library.search("red")
+    Store(tmp_path / "store").set_facts(format="2")
+    with pytest.raises(StoreError, match="has format 2, and this release reads 1"):
+        Library(tmp_path / "store")
+    (tmp_path / "library.sqlite").write_text("Something else. " * 9)
+    with pytest.raises(StoreError, match="not a database"):
+        Library(tmp_path)
+
+
+def test_a_store_of_format_1_opens(tmp_path, colours):
+    with closing(sqlite3.connect(tmp_path / "library.sqlite")) as database:
+        database.executescript((ROOT / "tests/formats/library-1.sql").read_text())
+    library = Library(tmp_path)
+    assert (top(library, "green"), top(library, "tulip")) == (("two.avi", 3, 7), ("sea.avi", 0, 5))
+
+
+def test_a_full_disk_is_named_and_loses_nothing(library, videos, monkeypatch):
+    def small(*arguments, real=sqlite3.connect, **keywords):
+        (database := real(*arguments, **keywords)).execute("PRAGMA max_page_count = 1")
+        return database
+
+    write_colours(videos / "long.avi", red=2)
+    (videos / "long.srt").write_text("00:00:00,000 --> 00:00:01,000\n" + "word " * 9000)
+    monkeypatch.setattr(sqlite3, "connect", small)
+    with pytest.raises(StoreError, match="disk is full"):
+        library.add(videos)
+    assert names(library.videos()) == ["sea.avi", "two.avi"]
+
+
+def test_a_kill_in_mid_write_loses_no_finished_video(tmp_path, videos, encoder):
+    code = """
+import os, sys
+from smartsight.library import library, store
+store.terms = lambda text: os.kill(os.getpid(), 9)  # inside the second video's transaction
+library.Library(sys.argv[1], encoder=sys.argv[2]).add(sys.argv[3])
+"""
+    killed = subprocess.run([sys.executable, "-c", code, tmp_path, encoder, videos])
+    assert killed.returncode == -signal.SIGKILL
+    library = Library(tmp_path)
+    assert names(library.videos()) == ["two.avi"]
+    assert names(library.add(videos).added) == ["sea.avi"]
+    assert len(library.search("anything")) == 3
+
+
+def test_the_commands(tmp_path, videos, colours, checkpoints, capsys):
+    def run(*arguments):
+        status = main([*map(str, arguments), "--store", str(tmp_path / "store")])
+        return status, *capsys.readouterr()
+
+    status, _, err = run("search", "red")
+    assert (status, "Run smartsight index" in err) == (1, True)
+    (videos / "bad.mp4").touch()
+    status, out, err = run("index", videos)
+    assert (status, out) == (1, "2 added, 0 unchanged, 0 moved, 0 removed, 1 failed\n")
+    assert "Indexing: 3/3" in err
+    assert "bad.mp4': it is empty" in err
+    assert "two.avi, 0:03.0 to 0:07.0" in run("search", "green")[1].splitlines()[0]
+    assert json.loads(run("search", "tulip", "--json", "--count", 1)[1])["text"].endswith("tulip.")
+    model = "--model", checkpoints["qwen"], "--max-new-tokens", 4
+    status, out, _ = run("ask", "What is green here?", *model, "--report", tmp_path / "why.html")
+    assert (status, f"Source: {videos / 'two.avi'}, 0:03.0 to 0:07.0" in out) == (0, True)
+    assert "What is green here?" in (tmp_path / "why.html").read_text("utf-8")
+    assert run("ask", "Is there a horse?", "--model", "not loaded")[:2] == (3, f"{NOT_FOUND}\n")
+    status, out, _ = run("ask", "What is red here?", *model, "--min-confidence", 1, "--json")
+    assert (status, json.loads(out)["accepted"]) == (3, False)

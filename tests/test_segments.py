@@ -1,0 +1,171 @@
+"""Cuts, subtitles and speech."""
+
+import subprocess
+from itertools import pairwise
+from shutil import which
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from helpers import clips
+from helpers.colours import write_colours
+from smartsight import InputError
+from smartsight.control import Control
+from smartsight.options import IndexOptions
+from smartsight.retrieval import cuts, speech, terms
+from smartsight.retrieval.segments import split
+from smartsight.retrieval.subtitles import Cue, Sidecars, read_subtitles
+
+needs_ffmpeg = pytest.mark.skipif(not which("ffmpeg"), reason="needs the ffmpeg command")
+SRT = """1
+00:00:01,000 --> 00:00:02,500
+<i>Café &amp; tea</i>
+{\\an8}at 3 < 4
+
+2
+00:00:04,000 --> 00:00:05,000
+42
+"""
+VTT = """WEBVTT
+Kind: captions
+
+NOTE not a cue
+
+first
+00:01.000 --> 00:02.500 align:start
+<v Ann>Café &amp; tea
+at <00:02.000>3 &lt; 4
+
+NOTE nor this
+or this
+
+second
+00:04.000 --> 00:05.000
+42
+"""
+CUES = [Cue(1, 2.5, "Café & tea at 3 < 4"), Cue(4, 5, "42")]
+
+
+def segments(path, **options):
+    found = split(path, Sidecars().of(path), IndexOptions(**options), Control())
+    return [(own.start_s, own.end_s, own.text) for own, _ in found]
+
+
+def ffmpeg(*arguments):
+    subprocess.run(["ffmpeg", "-v", "error", *map(str, arguments)], check=True)
+
+
+def test_a_video_is_split_at_its_cuts_and_at_the_longest_length(tmp_path):
+    path = clips.write(tmp_path / "a.avi", clips.scenes((6, 18, 5)))
+    assert segments(path) == [(0, 3, ""), (3, 12, ""), (12, 14.5, "")]
+    assert [own[:2] for own in segments(path, max_segment_s=4)][1:4] == [(3, 6), (6, 9), (9, 12)]
+
+
+def test_motion_is_not_a_cut(ball_clip):
+    assert segments(ball_clip) == [(0, 4, "")]
+
+
+@settings(derandomize=True, max_examples=25, deadline=None)
+@given(st.lists(st.integers(1, 150), min_size=1, max_size=12), st.floats(1, 30))
+def test_shots_partition_the_video(lengths, longest_s):
+    frames = clips.scenes(lengths, (28, 28))
+    looks = ((number / 2, frame) for number, frame in enumerate(frames))
+    shots = list(cuts.shots(looks, len(frames) / 2, longest_s))
+    assert (shots[0].start_s, shots[-1].end_s) == (0, len(frames) / 2)
+    assert all(one.end_s == following.start_s for one, following in pairwise(shots))
+    assert all(0 < s.end_s - s.start_s <= longest_s + 1e-9 and s.pictures for s in shots)
+
+
+def test_a_long_video_is_not_kept_in_memory():
+    read, picture = [], np.zeros((8, 8, 3), np.uint8)
+    looks = (read.append(number) or (number, picture) for number in range(600))
+    assert max(read[-1] - shot.start_s for shot in cuts.shots(looks, 600, 20)) < 50
+
+
+SAVED_AS = {
+    "clean": lambda text: text.encode(),
+    "byte-order mark": lambda text: text.encode("utf-8-sig"),
+    "Windows line ends": lambda text: text.replace("\n", "\r\n").encode(),
+    "UTF-16": lambda text: text.encode("utf-16"),
+    "blank lines": lambda text: ("\n" + text.replace("\n\n", "\n \n\n") + "\n\n").encode(),
+    "no last line end": lambda text: text.rstrip().encode(),
+}
+
+
+@pytest.mark.parametrize("saved_as", SAVED_AS)
+@pytest.mark.parametrize(
+    "text", [SRT, SRT.replace("\n", "\n\n"), VTT], ids=["srt", "spaced", "vtt"]
+)
+def test_subtitles_read_the_same_however_they_were_saved(tmp_path, text, saved_as):
+    (path := tmp_path / "a.srt").write_bytes(SAVED_AS[saved_as](text))
+    assert read_subtitles(path) == CUES
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (SRT.replace("00:00:04,000", "00:00:x4").encode(), "line 7: expected a time"),
+        (SRT.encode("cp1252"), "line 3: this is not UTF-8"),
+        (b"\nJust a note.", "line 2: these are not SRT"),
+    ],
+)
+def test_bad_subtitles_give_the_line(tmp_path, content, cause):
+    (path := tmp_path / "a.srt").write_bytes(content)
+    with pytest.raises(InputError, match=cause):
+        read_subtitles(path)
+
+
+def test_rolling_captions_say_each_line_once(tmp_path):
+    cues = "00:00.0 --> 00:02.0\none\n\n00:02.0 --> 00:04.0\none\ntwo\n\n00:04.0 --> 00:05.0\ntwo\n"
+    (path := tmp_path / "a.vtt").write_text(f"WEBVTT\n\n{cues}")
+    assert read_subtitles(path) == [Cue(0, 2, "one"), Cue(2, 5, "two")]
+
+
+@pytest.mark.parametrize(
+    ("names", "chosen"),
+    [
+        ("a.de.srt a.en-US.vtt a.SRT", "a.SRT"),
+        ("a.de.srt a.en-US.vtt", "a.en-US.vtt"),
+        ("a.en.forced.srt a.en.srt", "a.en.srt"),
+        ("a.one.srt a.one.mp4", None),
+        ("a.mp4.srt", "a.mp4.srt"),
+        ("a.part2.srt ab.srt a.txt", None),
+    ],
+)
+def test_which_subtitle_file_goes_with_a_video(tmp_path, names, chosen):
+    for name in names.split():
+        (tmp_path / name).touch()
+    assert Sidecars().of(tmp_path / "a.mp4") == (chosen and tmp_path / chosen)
+
+
+@needs_ffmpeg
+@pytest.mark.parametrize("inside", ["a.mkv srt", "a.mkv ass", "a.mp4 mov_text", "a.webm webvtt"])
+def test_subtitles_beside_or_inside_become_their_segments_text(tmp_path, inside):
+    video = write_colours(tmp_path / "source.avi", red=3, green=4)
+    video.with_suffix(".srt").write_text(SRT.replace(" < ", " to "), "utf-8")
+    name, codec = inside.split()
+    ffmpeg("-i", video, "-i", video.with_suffix(".srt"), "-c:s", codec, tmp_path / name)
+    wanted = [(0, 3, "Café & tea at 3 to 4"), (3, 7, "42")]
+    assert segments(tmp_path / name) == segments(video) == wanted
+
+
+def test_terms_ignore_endings_and_accents_and_split_unspaced_scripts():
+    assert terms.query_terms("What did he say about the cafes?") <= terms.terms("A CAFÉ opened.")
+    assert terms.terms("密码") <= terms.terms("无线密码是郁金香")
+
+
+@needs_ffmpeg
+@pytest.mark.slow
+def test_speech_becomes_text_on_request_and_silence_does_not(tmp_path, monkeypatch):
+    monkeypatch.setattr(speech, "_PIECE_S", 4)
+    video, spoken = write_colours(tmp_path / "source.avi", red=5, green=4), tmp_path / "a.mp4"
+    voice = "flite=text='The oven is very hot today':voice=slt,adelay=5200,apad=whole_dur=9"
+    ffmpeg("-i", video, "-f", "lavfi", "-i", voice, spoken)
+    assert segments(spoken) == [(0, 5, ""), (5, 9, "")]
+    *_, (_, _, said) = segments(spoken, speech=True, speech_model="openai/whisper-tiny")
+    assert "very hot" in said
+    ffmpeg("-i", video, "-f", "lavfi", "-i", "anullsrc", "-shortest", silent := tmp_path / "b.mp4")
+    for path in (silent, video):
+        assert segments(path, speech=True, speech_model="openai/whisper-tiny") == segments(video)
