@@ -116,7 +116,7 @@ def trade_off(results):
         means = (np.mean([result[key] for result in given]) for key in shares)
         report(label, "abstains", abstains, "answers", len(given) / len(present), *means)
 
-    for least in (0.1, 0.2, SourceOptions().min_relevance, 0.35, 0.5, 0.7):
+    for least in (0.1, 0.2, SourceOptions().min_relevance, 0.4, 0.5, 0.7):
         show(f"min_relevance {least}", lambda r, least=least: r["best"] >= least, "best_is_right")
     for least in (0, 0.4, 0.5, 0.6, 0.7):
         show(

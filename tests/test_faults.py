@@ -72,12 +72,18 @@ def test_another_runtime_error_is_not_retried(engine, clip, failing):
 
 
 @pytest.mark.parametrize("value", [math.nan, math.inf])
-def test_a_score_that_is_not_finite_is_an_error(engine, clip, monkeypatch, value):
+def test_a_score_that_is_not_finite_is_an_error(engine, clip, profile, monkeypatch, value):
     monkeypatch.setattr(Probes, "yes_margin", lambda *_: value)
     with pytest.raises(ModelError, match="self_check"):
         engine.verify(clip, "A ball rolls.", min_confidence=0)
     with pytest.raises(ModelError, match="self_check"):
-        engine.ask(clip, "What?", choices=["a ball", "a dog"], min_confidence=0)
+        engine.ask(
+            clip,
+            "What?",
+            choices=["a ball", "a dog"],
+            min_confidence=0,
+            **profile(choice={"self_check": 1}),
+        )
 
 
 def test_control_tokens_in_a_tool_result_stay_text(family_engine, clip):

@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from helpers import clips
-from smartsight import InputError, Library, LoadError, run_batch
+from smartsight import InputError, Library, LoadError, SmartSightError, run_batch
 from smartsight.evaluation.records import read_records
 from smartsight_integrations.cli import main
 from smartsight_integrations.ray import RayRunner
@@ -75,6 +75,18 @@ def test_a_model_that_cannot_load_ends_the_run_with_its_own_error(clip, tmp_path
     row = {"id": 1, "video": clip, "question": "What?"}
     with pytest.raises(LoadError, match=r"config\.json"):
         run_batch([row], tmp_path / "out", tmp_path, runner=RayRunner())
+
+
+@pytest.mark.slow
+def test_a_job_that_kills_its_worker_is_named_and_the_rest_are_done():
+    class Worker:
+        def __reduce__(self):  # a worker's process cannot import this file
+            return eval, ("lambda jobs: (job or __import__('os')._exit(1) for job in jobs)",)
+
+    done = []
+    with pytest.raises(SmartSightError, match=r"died 3 times on \[0\]"):
+        done.extend(RayRunner(workers=2)(Worker(), [1, 0, 2, 3]))
+    assert sorted(done) == [1, 2, 3]
 
 
 @pytest.mark.slow

@@ -60,7 +60,7 @@ def ffmpeg(*arguments):
 def test_a_video_is_split_at_its_cuts_and_at_the_longest_length(tmp_path):
     path = clips.write(tmp_path / "a.avi", clips.scenes((6, 18, 5)))
     assert segments(path) == [(0, 3, ""), (3, 12, ""), (12, 14.5, "")]
-    assert [own[:2] for own in segments(path, max_segment_s=4)][1:4] == [(3, 6), (6, 9), (9, 12)]
+    assert [own[:2] for own in segments(path, max_segment_s=6)][1:3] == [(3, 7.5), (7.5, 12)]
 
 
 def test_motion_is_not_a_cut(ball_clip):

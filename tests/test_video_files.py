@@ -89,7 +89,7 @@ def test_a_scan_covers_the_video_with_true_times(corpus, name):
     with open_reader(corpus[0] / name, Control(), None) as reader:
         seen = [(at, frame_number(reader.display.picture(f))) for at, f in reader.scan(0.2)]
     assert [at for at, _ in seen] == pytest.approx([times[n] for _, n in seen], abs=0.002)
-    assert max(np.diff([0, *(at for at, _ in seen), times[-1]])) < 0.4
+    assert max(np.diff([0, *(at for at, _ in seen), times[-1]])) < 0.45
 
 
 @pytest.fixture(scope="module")

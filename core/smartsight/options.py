@@ -185,6 +185,6 @@ class SourceOptions(Settings):
     """Which of a library's segments a question is answered from."""
 
     min_relevance: float = Field(
-        default=0.26, ge=0, le=1, description="abstain if no segment is this relevant"
+        default=0.3, ge=0, le=1, description="abstain if no segment is this relevant"
     )
     max_ranges: int = Field(default=2, ge=1, description="how many ranges the model may be shown")

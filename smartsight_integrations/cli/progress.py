@@ -31,8 +31,10 @@ def load_engine(model: str, options: dict[str, Any], quiet: bool) -> "smartsight
 
 def tidy_loading_bars(quiet: bool) -> None:
     """A download draws bars of its own, which belong on a terminal only."""
+    from huggingface_hub.utils import logging as hub_logging
     from transformers.utils import logging
 
+    hub_logging.set_verbosity_error()  # two lines for each retry would bury the one that matters
     if quiet or not Console(stderr=True).is_terminal:
         logging.disable_progress_bar()
 

@@ -1,6 +1,7 @@
 """LangChain's messages as the engine's."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from os import PathLike
 from typing import Any
 
@@ -60,9 +61,10 @@ def _part(block: Mapping[str, Any]) -> Part:
     if kind == "text" and isinstance(text := block.get("text"), str):
         return text
     if kind == "tool_result":  # Anthropic puts results in the user's turn
-        return ToolResult(
-            HumanMessage(block.get("content", "")).text, is_error=bool(block.get("is_error"))
-        )
+        content = block.get("content") or ""
+        texts = content if isinstance(content, list) else [content]
+        text = "".join(str(t.get("text", "") if isinstance(t, Mapping) else t) for t in texts)
+        return ToolResult(text, is_error=bool(block.get("is_error")))
     fields = dict(block)
     for key in ("extras", "video_url", "image_url", "file", "source", "video_metadata"):
         if isinstance(nested := fields.get(key), Mapping):
@@ -71,7 +73,7 @@ def _part(block: Mapping[str, Any]) -> Part:
         mime_type = fields.get("mime_type") or str(fields.get("file_data"))[:20].removeprefix(
             "data:"
         )
-        medium = mime_type.partition("/")[0]
+        medium = str(mime_type).partition("/")[0]
     else:
         medium = kind.removesuffix("_url")
     if medium == "image":
@@ -101,5 +103,6 @@ def _source(fields: Mapping[str, Any], medium: str) -> Any:
 def _seconds(fields: Mapping[str, Any], names: Sequence[str]) -> Any:
     value = next((fields[name] for name in names if fields.get(name) is not None), None)
     if isinstance(value, Mapping):  # Gemini's durations are {"seconds": 3} or "3s"
-        return float(value.get("seconds", 0)) + value.get("nanos", 0) / 1e9
+        with suppress(TypeError, ValueError):  # `Video` says what is wrong with it
+            return float(value.get("seconds", 0)) + float(value.get("nanos", 0)) / 1e9
     return value.removesuffix("s") if isinstance(value, str) else value

@@ -12,7 +12,6 @@ from smartsight import Options, Video, aio
 from smartsight.confidence import gate
 from smartsight.language import words
 from smartsight.library.checking import chance_of
-from smartsight.retrieval.segments import Segment
 from smartsight.video import VideoSource
 from smartsight_integrations.llama_index.llm import SmartSightLLM, llm_with
 from smartsight_integrations.llama_index.nodes import to_segment
@@ -45,7 +44,9 @@ class ConfidenceEvaluator(BaseEvaluator):
             passing = gate.passes(scores, self._min_confidence, self._llm.min_tac)
             return _result(query, response.response, contexts, scores["confidence"] or 0, passing)
         segments = filter(None, (to_segment(scored.node) for scored in response.source_nodes))
-        kwargs.setdefault("videos", await asyncio.to_thread(list, map(Segment.video, segments)))
+        kwargs.setdefault(
+            "videos", await asyncio.to_thread(lambda: [own.video() for own in segments])
+        )
         return await self.aevaluate(query, response.response, contexts, **kwargs)
 
     async def aevaluate(

@@ -2,6 +2,7 @@
 
 import os
 import pickle
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -15,7 +16,7 @@ from smartsight.batch.runner import Job, Result, Worker
 from smartsight_integrations.ray.cluster import connected
 
 _JOBS_PER_TASK = 4  # for a worker that reads ahead; a task's results come back together
-_TRIES = 4  # so that a file that kills its worker ends the run, and is not tried for ever
+_TRIES = 3  # Ray would repeat a task that kills its worker for ever
 _CORES_PER_MODEL, _CORES_PER_GPU = 8, 4
 
 
@@ -41,27 +42,32 @@ class RayRunner:
             most = _JOBS_PER_TASK if getattr(worker, "reads_ahead", False) else 1
             size = min(max(len(jobs) // (4 * count), 1), most)
             # As bytes, because Arrow would turn the rows' values into its own types.
-            tasks = [pickle.dumps(jobs[at : at + size]) for at in range(0, len(jobs), size)]
+            tasks = [pickle.dumps((at, jobs[at : at + size])) for at in range(0, len(jobs), size)]
             dataset = ray.data.from_items(tasks, override_num_blocks=len(tasks))
             dataset.context.enable_progress_bars = False
             dataset.context.execution_no_progress_timeout_s = -1  # one video can take hours
+            tries = ray.remote(num_cpus=0)(_Tries).remote()
             results = dataset.map_batches(
                 _Actor,
-                fn_constructor_args=[pickle.dumps(worker), self.use_gpus],
+                fn_constructor_args=[pickle.dumps(worker), self.use_gpus, tries],
                 batch_size=1,
                 compute=ray.data.ActorPoolStrategy(size=min(count, len(tasks))),
-                max_task_retries=_TRIES - 1,
                 **resources,
             )
+            deadly = None
             try:
                 for batch in results.iter_batches(batch_size=None, prefetch_batches=0):
                     for done, error in map(pickle.loads, batch["item"]):
                         yield from done
-                        if error:
+                        if isinstance(error, _Deadly):  # the other tasks go on
+                            deadly = error
+                        elif error:
                             raise error
             except RayError as error:
                 last_line = str(error).strip().splitlines()[-1]
                 raise SmartSightError(f"A Ray worker failed: {last_line}") from error
+            if deadly:
+                raise deadly
 
     def pool(self, nodes: Sequence[Mapping[str, float]]) -> tuple[int, dict[str, Any]]:
         """How many actors these nodes get, and the resources of each."""
@@ -87,17 +93,32 @@ class RayRunner:
         return count, {"num_cpus": next(fitting, 0), "num_gpus": int(on_gpus)}
 
 
+class _Deadly(SmartSightError):
+    pass
+
+
+class _Tries:
+    def __init__(self) -> None:
+        self._counts: Counter[int] = Counter()
+
+    def count(self, task: int) -> int:
+        self._counts[task] += 1
+        return self._counts[task]
+
+
 class _Actor:
-    def __init__(self, pickled_worker: bytes, use_gpus: bool) -> None:
+    def __init__(self, pickled_worker: bytes, use_gpus: bool, tries: Any) -> None:
         if not use_gpus:  # Ray leaves them in sight
             os.environ["CUDA_VISIBLE_DEVICES"] = ""
-        self._pickled, self._worker = pickled_worker, None
+        self._pickled, self._worker, self._tries = pickled_worker, None, tries
 
     def __call__(self, batch: Mapping[str, Sequence[bytes]]) -> dict[str, list[bytes]]:
-        return {"item": [pickle.dumps(self._run(pickle.loads(task))) for task in batch["item"]]}
+        return {"item": [pickle.dumps(self._run(*pickle.loads(task))) for task in batch["item"]]}
 
-    def _run(self, jobs: Sequence[Any]) -> tuple[list[Any], SmartSightError | None]:
+    def _run(self, task: int, jobs: Sequence[Any]) -> tuple[list[Any], SmartSightError | None]:
         """An error of ours goes back as itself, and not inside one of Ray's."""
+        if ray.get(self._tries.count.remote(task)) > _TRIES:
+            return [], _Deadly(f"A worker died {_TRIES} times on {str(jobs)[:300]}")
         done: list[Any] = []
         try:
             worker = self._worker = self._worker or pickle.loads(self._pickled)

@@ -81,8 +81,8 @@ def _jobs(rows: Iterable[Row]) -> list[Job]:
 
 def _finished(journal: jsonl.Journal, stamps: dict[str, Any], settings: str) -> dict[str, Result]:
     """The saved answers that still hold, those of rows that have left the list included."""
-    kept, name = {}, repr(str(journal.path))
-    saved = list(journal.rows())
+    kept: dict[str, Result] = {}
+    name, saved = repr(str(journal.path)), list(journal.rows())
     if not saved and journal.path.exists():
         # Only a first result that was cut off may be dropped.
         with journal.path.open("rb") as file:

@@ -24,7 +24,7 @@ class Item(BaseModel):
     model_config = ConfigDict(coerce_numbers_to_str=True, frozen=True)
 
     id: str
-    video: str
+    video: str = Field(repr=False)  # a URL can hold credentials
     start_s: float | None = None
     end_s: float | None = None
     task: str | None = None  # rows of a task are reported together; by default, rows of a kind

@@ -72,4 +72,7 @@ def _as_array(thing: Any) -> NDArray[Any]:
         thing = thing.asnumpy()
     elif hasattr(thing, "detach"):  # a tensor, on any device; NumPy has no bfloat16
         thing = (thing.float() if thing.is_floating_point() else thing).detach().cpu()
-    return np.asarray(thing)
+    try:
+        return np.asarray(thing)
+    except ValueError as error:
+        raise VideoError("Cannot read frames whose rows differ in length.") from error
