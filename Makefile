@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: install demo lint test test-all gpu
+.PHONY: install demo lint test test-all gpu dist
 
 install: $(INSTALLED)
 
@@ -13,7 +13,7 @@ $(INSTALLED): pyproject.toml
 
 demo: install
 	$(BIN)/python examples/make_clip.py build/clip.mp4
-	$(BIN)/smartsight ask build/clip.mp4 "Describe this video in one sentence." --num-frames 4 --seed 0
+	$(BIN)/smartsight ask build/clip.mp4 "Describe this video in one sentence." --seed 0 --report build/why.html
 
 lint: install
 	$(BIN)/ruff check .
@@ -30,3 +30,6 @@ test-all: lint
 gpu: install
 	REQUIRE_CUDA=1 $(BIN)/pytest -m needs_cuda
 	$(BIN)/python benchmarks/gpu.py
+
+dist: install
+	$(BIN)/python -m build

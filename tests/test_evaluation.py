@@ -15,7 +15,7 @@ from smartsight.evaluation.grading import Grader
 from smartsight.evaluation.items import Item, read_items
 from smartsight.evaluation.records import Grade, Rival, read_records
 from smartsight.evaluation.run import evaluate
-from smartsight.jsonl import Journal
+from smartsight.journal import Journal
 from smartsight_integrations.cli import main
 
 ROWS = [

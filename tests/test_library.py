@@ -128,11 +128,11 @@ def test_an_unmounted_disk_keeps_its_videos(library, videos, tmp_path):
 
 
 def test_an_option_that_is_left_out_stays_as_it_was(library, videos, tmp_path):
-    for options in ({"speech": True}, {"max_segment_s": 2}):
-        assert len(Library(tmp_path / "store", **options).add(videos).added) == 2
-    assert len(library.add(videos).unchanged) == 2
+    steps = {"speech": True, "speech_model": "own"}, {"max_segment_s": 2}, {"speech": True}, {}
+    added = [names(Library(tmp_path / "store", **options).add(videos).added) for options in steps]
+    assert added == [["two.avi"], ["sea.avi", "two.avi"], [], []]  # sea.avi has subtitles
     entries = Store(tmp_path / "store").entries()
-    assert {(e.max_segment_s, e.speech_model) for e in entries} == {(2, "openai/whisper-base")}
+    assert {(e.max_segment_s, e.speech_model) for e in entries} == {(2, "own"), (2, "")}
 
 
 def test_linked_folders_are_followed_once_and_urls_are_refused(library, videos, tmp_path):
@@ -141,6 +141,9 @@ def test_linked_folders_are_followed_once_and_urls_are_refused(library, videos, 
     (videos / "link").symlink_to(tmp_path / "far")
     (videos / "more/loop").symlink_to(videos)
     assert str(library.add(videos)).startswith("1 added, 2 unchanged, 0 moved")
+    assert names(library.remove(videos / "link")) == ["new.avi"]
+    changes = library.add([videos / "typo.mp4", tmp_path / "far"])
+    assert (names(changes.failed), names(changes.added)) == (["typo.mp4"], ["new.avi"])
     with pytest.raises(VideoError, match=r"video at https://host: this takes local"):
         library.add("https://user:secret@host/a.mp4?key=secret")
 
@@ -156,9 +159,10 @@ def test_a_narrow_filter_and_a_common_word_in_a_large_library(tmp_path, colours)
 
 
 def test_a_mismatch_is_refused(library, tmp_path, colours):
-    with pytest.raises(StoreError, match=r"embedded with 'google/siglip.*not 'other/model'"):
-        Library(tmp_path / "store", encoder="other/model")
+    assert Library(tmp_path / "store", encoder="moved/copy").search("red")
     colours.fingerprint = "fine-tuned"
+    with pytest.raises(StoreError, match=r"embedded with 'moved/copy', not 'other/model'"):
+        Library(tmp_path / "store", encoder="other/model")
     with pytest.raises(StoreError, match="weights"):
         library.search("red")
     Store(tmp_path / "store").set_facts(format="2")

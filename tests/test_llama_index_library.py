@@ -256,6 +256,9 @@ def test_the_evaluator_checks_another_models_answer_on_the_cited_range(
         engine.verify(video, "What is green here: A wall.")
     )
     assert score("Is it green?", "Yes.") + score("Is it green?", "No.") == pytest.approx(1)
+    assert score("Is it green?", f"Yes. {claim}") == min(
+        score("Is it green?", "Yes."), score(GREEN, claim)
+    )
     assert evaluator.evaluate(GREEN, claim, videos=[video]).score == score(GREEN, claim)
     unchecked = evaluator.evaluate(GREEN, claim, ["Only text."])
     assert (unchecked.passing, unchecked.invalid_result) == (False, True)

@@ -159,7 +159,7 @@ class SmartSight:
     def read_ahead(self, video: Video, **options: Any) -> Video:
         """The video with its frames read, which another thread can do while the model works."""
         settings, control = self._settings(**options)
-        count = settings.num_frames or self._runtime.model.family.num_frames
+        count = self._runtime.model.frame_count(settings.num_frames)
         return video.fetched(settings, control).holding(count, control, LONGEST_SIDE)
 
     def tokenize(self, text: str) -> list[int]:

@@ -1,16 +1,13 @@
-"""JSON Lines files: those that users write, and results that grow a row at a time."""
+"""The text files that users write: lines, and JSON Lines."""
 
 import io
 import json
 import os
 import re
-import shutil
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
-from filelock import FileLock, Timeout
 from pydantic import BaseModel, ValidationError
 
 from smartsight.errors import InputError
@@ -49,75 +46,3 @@ def first_problem(error: ValidationError) -> str:
     problem = error.errors()[0]
     message = problem["msg"].removeprefix("Value error, ").replace(" at line 1 ", " at ")
     return f"{problem['loc'][0]}: {message}" if problem["loc"] else message
-
-
-class Journal:
-    """A file that rows are appended to. A row is whole once its line has ended."""
-
-    def __init__(self, path: FilePath) -> None:
-        self.path = Path(path).expanduser()
-
-    def rows(self) -> Iterator[dict[str, Any]]:
-        if not self.path.exists():
-            return
-        with self.path.open("rb") as file:
-            for number, line in enumerate(file, start=1):
-                if line.endswith(b"\n") and line.strip():
-                    yield self._row(number, line)
-
-    @contextmanager
-    def writing(self) -> Iterator[None]:
-        """Sole use of the file."""
-        if self.path.exists() and not self.path.is_file():
-            raise InputError(f"Results go in a file, and {str(self.path)!r} is not one.")
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with FileLock(f"{self.path}.lock", blocking=False):
-                yield
-        except Timeout:
-            raise InputError(f"Another process is writing {str(self.path)!r}.") from None
-
-    def append(self, row: BaseModel | Mapping[str, Any]) -> None:
-        with self.path.open("a+b") as file:
-            self._drop_unfinished_line(file)
-            file.write(_line(row))
-            file.flush()
-            os.fsync(file.fileno())
-
-    def replace(self, rows: Iterable[BaseModel | Mapping[str, Any]]) -> None:
-        """All at once: a kill or a full disk leaves the file as it was."""
-        target = self.path.resolve()
-        new = target.with_name(f".{target.name}.new")
-        try:
-            with new.open("wb") as file:
-                if target.exists():
-                    shutil.copymode(target, new)
-                file.writelines(map(_line, rows))
-                file.flush()
-                os.fsync(file.fileno())
-            new.replace(target)
-        finally:
-            new.unlink(missing_ok=True)
-
-    def _row(self, number: int, line: bytes) -> dict[str, Any]:
-        try:
-            row = json.loads(line)
-        except ValueError:
-            row = None
-        if not isinstance(row, dict):
-            raise InputError(f"{self.path}, line {number}: this is not a row of results.")
-        return row
-
-    @staticmethod
-    def _drop_unfinished_line(file: Any) -> None:
-        """What a kill in mid-write leaves."""
-        if file.tell() and file.seek(-1, os.SEEK_END) >= 0 and file.read(1) != b"\n":
-            file.seek(0)
-            file.truncate(sum(len(line) for line in file if line.endswith(b"\n")))
-
-
-def _line(row: BaseModel | Mapping[str, Any]) -> bytes:
-    text = (
-        row.model_dump_json() if isinstance(row, BaseModel) else json.dumps(row, ensure_ascii=False)
-    )
-    return text.encode(errors="backslashreplace") + b"\n"

@@ -170,6 +170,9 @@ class Options(Access):
         return choices
 
 
+NO_EFFECT_ON_ANSWERS = frozenset({*Access.model_fields, "timeout_s"})
+
+
 class IndexOptions(_Placement):
     """How a library's videos are split and embedded."""
 

@@ -57,7 +57,8 @@ def run(arguments: argparse.Namespace) -> int:
         open_ids = {record.id for record in records if record.candidates}
         if (rule := calibration.best_rule(header, records)) != header.rule:
             again = [item for item in items if item.id in open_ids]
-            header, others, _ = _gather(arguments, options, again, rule)
+            header, others, later_errors = _gather(arguments, options, again, rule)
+            errors |= later_errors
             records = [record for record in records if record.id not in open_ids] + others
         save_records(arguments.out.with_suffix(".records.jsonl"), header, records)
     tables.print_errors(errors)

@@ -43,10 +43,9 @@ class ConfidenceEvaluator(BaseEvaluator):
         if scores := (response.metadata or {}).get("smartsight"):
             passing = gate.passes(scores, self._min_confidence, self._llm.min_tac)
             return _result(query, response.response, contexts, scores["confidence"] or 0, passing)
-        segments = filter(None, (to_segment(scored.node) for scored in response.source_nodes))
-        kwargs.setdefault(
-            "videos", await asyncio.to_thread(lambda: [own.video() for own in segments])
-        )
+        if "videos" not in kwargs:
+            segments = filter(None, (to_segment(scored.node) for scored in response.source_nodes))
+            kwargs["videos"] = await asyncio.to_thread(lambda: [own.video() for own in segments])
         return await self.aevaluate(query, response.response, contexts, **kwargs)
 
     async def aevaluate(

@@ -23,7 +23,7 @@ from llama_index_instrumentation import get_dispatcher
 
 from smartsight import InputError, aio
 from smartsight.library.inquiry import Cited, Hit, Inquiry, Range
-from smartsight.library.library import relevance_of
+from smartsight.library.search import relevance_of
 from smartsight.options import IndexOptions, SourceOptions
 from smartsight_integrations.llama_index.llm import SmartSightLLM, llm_with
 from smartsight_integrations.llama_index.nodes import to_segment

@@ -46,7 +46,7 @@ class RayRunner:
             dataset = ray.data.from_items(tasks, override_num_blocks=len(tasks))
             dataset.context.enable_progress_bars = False
             dataset.context.execution_no_progress_timeout_s = -1  # one video can take hours
-            tries = ray.remote(num_cpus=0)(_Tries).remote()
+            tries = ray.remote(num_cpus=0, max_restarts=-1, max_task_retries=-1)(_Tries).remote()
             results = dataset.map_batches(
                 _Actor,
                 fn_constructor_args=[pickle.dumps(worker), self.use_gpus, tries],

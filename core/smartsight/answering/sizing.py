@@ -34,7 +34,7 @@ def refuse_if_far_too_long(
             f"The prompt has {characters:,} characters, and the model's context holds "
             f"{model.context_tokens} tokens. Shorten the conversation."
         )
-    wanted = options.num_frames or model.family.num_frames
+    wanted = model.frame_count(options.num_frames)
     if wanted <= _PREVIEW_FRAMES or wanted * len(videos_in(messages)) <= _QUICK_FRAMES:
         return
     media = fetch_media(messages, options, cache, control)

@@ -12,8 +12,10 @@ from smartsight.batch.engines import LazyEngine, Model
 from smartsight.batch.rows import BadRow, Questions, Row, read_rows, video_digest
 from smartsight.batch.runner import OnCount, Runner, run_here
 from smartsight.batch.worker import Answerer, Job, Result
+from smartsight.confidence.profile import Profile
 from smartsight.errors import InputError
-from smartsight.options import DEFAULT_MODEL, Access
+from smartsight.journal import Journal
+from smartsight.options import DEFAULT_MODEL, NO_EFFECT_ON_ANSWERS
 
 FORMAT = 1
 _JOB_ROWS = 32  # more questions on one video are shared among workers
@@ -32,7 +34,7 @@ def run_batch(
 
     Results are saved as they come. A later run asks only rows that are new, edited or failed.
     """
-    lazy, journal, rows = LazyEngine(model, options), jsonl.Journal(out), read_rows(questions)
+    lazy, journal, rows = LazyEngine(model, options), Journal(out), read_rows(questions)
     if not rows:
         raise InputError("The list has no questions.")
     settings = _settings_digest(lazy)
@@ -69,17 +71,18 @@ def run_batch(
 
 
 def _jobs(rows: Iterable[Row]) -> list[Job]:
-    groups: dict[object, list[Row]] = defaultdict(list)
+    videos: dict[str, dict[object, list[Row]]] = defaultdict(lambda: defaultdict(list))
     for row in rows:
-        groups[row.video, row.start_s, row.end_s].append(row)
+        videos[row.video][row.start_s, row.end_s].append(row)
     return [
         group[at : at + _JOB_ROWS]
-        for group in groups.values()
+        for ranges in videos.values()
+        for group in ranges.values()
         for at in range(0, len(group), _JOB_ROWS)
     ]
 
 
-def _finished(journal: jsonl.Journal, stamps: dict[str, Any], settings: str) -> dict[str, Result]:
+def _finished(journal: Journal, stamps: dict[str, Any], settings: str) -> dict[str, Result]:
     """The saved answers that still hold, those of rows that have left the list included."""
     kept: dict[str, Result] = {}
     name, saved = repr(str(journal.path)), list(journal.rows())
@@ -112,12 +115,13 @@ def _finished(journal: jsonl.Journal, stamps: dict[str, Any], settings: str) -> 
 
 def _settings_digest(lazy: LazyEngine) -> str:
     """Of what can change an answer. Defaults are left out, so that a new option changes nothing."""
-    ignored = {*Access.model_fields, "timeout_s"}
     settings = {
         "model": lazy.name,
         **lazy.load_options.model_dump(
             include={"dtype", "quantize", "revision"}, exclude_none=True
         ),
-        **lazy.options.model_dump(exclude=ignored, exclude_defaults=True),
+        **lazy.options.model_dump(exclude={*NO_EFFECT_ON_ANSWERS}, exclude_defaults=True),
     }
+    if path := lazy.options.calibration:  # by its content, which fitting again changes
+        settings["calibration"] = Profile.load(path).model_dump_json(exclude_defaults=True)
     return hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:16]

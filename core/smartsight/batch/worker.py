@@ -3,11 +3,13 @@
 import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from smartsight.ahead import ahead
 from smartsight.batch.engines import LazyEngine, seed_for
 from smartsight.batch.rows import Row
+from smartsight.control import Control
 from smartsight.errors import LoadError, SmartSightError
 from smartsight.video import Video
 
@@ -23,9 +25,13 @@ class Answerer:
     def __call__(self, jobs: Sequence[Job]) -> Iterator[Result]:
         engine, options, cancel = self.lazy.engine, dict(self.lazy.options), threading.Event()
 
+        @lru_cache(maxsize=1)  # a URL's ranges follow one another, and share one download
+        def whole(source: str) -> Video:
+            return Video(source).fetched(self.lazy.options, Control(cancel))
+
         def read(job: Job) -> tuple[Job, Video | str]:
             try:
-                video = Video(job[0].video, start_s=job[0].start_s, end_s=job[0].end_s)
+                video = whole(job[0].video).within(job[0].start_s, job[0].end_s)
                 return job, engine.read_ahead(video, cancel=cancel, **options)
             except Exception as error:
                 return job, _cause(error)

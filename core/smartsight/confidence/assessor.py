@@ -194,7 +194,7 @@ class Assessor:
 
 def settings_of(runtime: Runtime, options: Options) -> Settings:
     return Settings(
-        num_frames=options.num_frames or runtime.model.family.num_frames,
+        num_frames=runtime.model.frame_count(options.num_frames),
         quantize=runtime.quantize,
         **options.model_dump(include={"num_candidates", "temperature", "selection", "early_stop"}),
     )

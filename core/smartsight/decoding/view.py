@@ -43,7 +43,7 @@ class View:
     ) -> None:
         self.runtime, self.cache, self.control, self._options = runtime, cache, control, options
         self._messages = messages
-        num_frames = options.num_frames or runtime.model.family.num_frames
+        num_frames = runtime.model.frame_count(options.num_frames)
         phase = (0.5 + look * _SHIFT) % 1
         self._pending = [
             PendingVideo(part, num_frames, phase, cache, control)

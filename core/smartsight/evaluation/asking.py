@@ -111,12 +111,11 @@ def _other_methods(
     count = engine.options.num_candidates + 1
     greedy, *samples = engine.candidates([Message("user", [*shown, prompt])], count, **options)
     texts = {"greedy": greedy.text}
-    if samples:
-        texts["random sample"] = samples[0].text
-        logprobs = [sum(sample.logprobs) for sample in samples]
-        for name, score in _SCORES.items():
-            scores = [score(s.tac, s.early_tac) for s in samples if s.tac and s.early_tac]
-            texts[name] = samples[best_candidate(scores, logprobs)].text
+    texts["random sample"] = samples[0].text
+    logprobs = [sum(sample.logprobs) for sample in samples]
+    for name, score in _SCORES.items():
+        scores = [score(s.tac, s.early_tac) for s in samples if s.tac and s.early_tac]
+        texts[name] = samples[best_candidate(scores, logprobs)].text
     blind = engine.chat([Message("user", prompt)], **options | {"temperature": 0})
     return texts | {"no video": blind.text}
 

@@ -10,6 +10,7 @@ from smartsight import jsonl
 from smartsight.answer import Kind
 from smartsight.confidence.profile import Rule, Settings, Signals
 from smartsight.errors import InputError
+from smartsight.journal import Journal
 
 
 class Header(BaseModel):
@@ -84,7 +85,7 @@ class Record(BaseModel):
 
 def read_records(path: jsonl.FilePath) -> tuple[Header, list[Record]]:
     """Of the records with one id, the last counts."""
-    rows = jsonl.Journal(path).rows()
+    rows = Journal(path).rows()
     try:
         header = Header.model_validate(next(rows, {}))
         return header, list({row["id"]: Record.model_validate(row) for row in rows}.values())
@@ -93,7 +94,7 @@ def read_records(path: jsonl.FilePath) -> tuple[Header, list[Record]]:
 
 
 def save_records(path: Path, header: Header, records: Sequence[Record]) -> None:
-    path.write_text("".join(row.model_dump_json() + "\n" for row in (header, *records)), "utf-8")
+    Journal(path).replace([header, *records])
 
 
 def holds_records(path: jsonl.FilePath) -> bool:

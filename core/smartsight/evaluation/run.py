@@ -12,10 +12,12 @@ from smartsight import jsonl
 from smartsight.batch.engines import LazyEngine
 from smartsight.batch.runner import OnCount, Runner, run_here
 from smartsight.engine import SmartSight
-from smartsight.errors import InputError, VideoError
+from smartsight.errors import InputError, OutOfMemoryError, TimedOutError, VideoError
 from smartsight.evaluation.asking import Plan, ask
 from smartsight.evaluation.items import Item
 from smartsight.evaluation.records import Header, Record, read_records
+from smartsight.journal import Journal
+from smartsight.options import NO_EFFECT_ON_ANSWERS
 
 _USUAL = Plan()
 
@@ -34,7 +36,7 @@ def evaluate(
     """
     lazy = engine if isinstance(engine, LazyEngine) else LazyEngine(engine)
     [header] = runner(partial(_headers, lazy), [plan])  # only a worker has the model
-    journal, errors = jsonl.Journal(path), {}
+    journal, errors = Journal(path), {}
     with journal.writing():
         records, by_video = _resume(journal, header), defaultdict(list)
         for item in items:
@@ -62,7 +64,7 @@ def _ask_all(
     for item in chain.from_iterable(jobs):
         try:
             yield item.id, ask(lazy.engine, item, plan)
-        except (VideoError, InputError) as error:
+        except (VideoError, InputError, TimedOutError, OutOfMemoryError) as error:
             yield item.id, str(error)
 
 
@@ -85,12 +87,13 @@ def _header(engine: SmartSight, plan: Plan) -> Header:
     )
 
 
-def _resume(journal: jsonl.Journal, header: Header) -> dict[str, Record]:
+def _resume(journal: Journal, header: Header) -> dict[str, Record]:
     if next(journal.rows(), None) is None:
         journal.append(header)
     saved, records = read_records(journal.path)
     before, now = (h.model_dump(exclude={"model", "run"}) | h.run for h in (saved, header))
-    if changed := sorted(name for name in before | now if before.get(name) != now.get(name)):
+    names = {*before, *now} - NO_EFFECT_ON_ANSWERS
+    if changed := sorted(name for name in names if before.get(name) != now.get(name)):
         raise InputError(
             f"{Path(journal.path)} holds a run that differs in {', '.join(changed)}. "
             "Use the same settings to resume it, or save elsewhere."

@@ -1,5 +1,6 @@
 """Checking another model's answer against the videos that it cites."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -18,12 +19,21 @@ def chance_of(
 ) -> float:
     """That of its least likely sentence, each on the video that supports it best."""
     options = {**options, "min_confidence": None, "min_tac": None}
-    if (said_yes := replies.verdict(question, answer)) is not None:
-        yes = max(_chance_of_yes(engine, video, question, options) for video in videos)
-        return yes if said_yes else 1 - yes
-    # "Red." means nothing without its question, and has to make one sentence with it.
-    lead = words.asked(question).rstrip("?.! ") + ":" * bool(question.strip())
-    [claim] = as_statements(lead, [answer])
+    if (said_yes := replies.verdict(question, answer)) is None:
+        # "Red." means nothing without its question, and has to make one sentence with it.
+        lead = words.asked(question).rstrip("?.! ") + ":" * bool(question.strip())
+        return _chance_of_claim(engine, videos, as_statements(lead, [answer])[0], options)
+    yes = max(_chance_of_yes(engine, video, question, options) for video in videos)
+    chance = yes if said_yes else 1 - yes
+    if words.new_words(answer, question):  # it goes on to say more
+        detail = re.sub(r"^\W*(yes|no)\W+", "", answer, flags=re.IGNORECASE)
+        return min(chance, _chance_of_claim(engine, videos, detail, options))
+    return chance
+
+
+def _chance_of_claim(
+    engine: SmartSight, videos: Sequence[Video], claim: str, options: Mapping[str, Any]
+) -> float:
     spans = (engine.verify(video, claim, **options).answer.spans for video in videos)
     chance: float = min(max(span.confidence for span in same) for same in zip(*spans, strict=True))
     return chance

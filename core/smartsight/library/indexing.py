@@ -52,6 +52,12 @@ class Indexing:
         check_weights: Callable[[str], object],
         on_progress: OnCount,
     ) -> Changes:
+        # The videos of a folder that is missing stay: its disk may only be unplugged.
+        for root in (absent := [r for r in roots if not r.exists() and str(r) not in self._known]):
+            self._fail(str(root), f"There is no file or folder {str(root)!r}.")
+        if absent and len(absent) == len(roots):
+            raise InputError(self._changes.failed[str(absent[0])])
+        roots = [root for root in roots if str(root) not in self._changes.failed]
         paths = list(dict.fromkeys(path for root in roots for path in self._files(root)))
         jobs = [job for path in paths if (job := self._plan(path))]
         self._drop_outdated({*roots}, jobs)  # after the planning, which copies from moved videos
@@ -78,9 +84,6 @@ class Indexing:
             yield from videos_under(root, lambda e: self._fail(e.filename, e), follow_links=True)
         elif root.exists():
             yield root
-        elif str(root) not in self._known:
-            # Its videos stay: a disk may only be unplugged.
-            raise InputError(f"There is no file or folder {str(root)!r}.")
 
     def _plan(self, path: Path) -> Job | None:
         """The work that a file needs; None if it needs no embedding."""
@@ -119,12 +122,13 @@ class Indexing:
     def _settings(self, before: Entry | None) -> tuple[float, str]:
         """An option that is left out stays as it was for that video."""
         options, given = self._options, self._options.model_fields_set
-        keeps_length = before and "max_segment_s" not in given
-        speech_model = before.speech_model if before and "speech" not in given else ""
-        return (
-            before.max_segment_s if before and keeps_length else options.max_segment_s,
-            options.speech_model if options.speech else speech_model,
-        )
+        length_s, model = options.max_segment_s, options.speech_model
+        if before and "max_segment_s" not in given:
+            length_s = before.max_segment_s
+        if before and before.speech_model and "speech_model" not in given:
+            model = before.speech_model
+        speech = options.speech if "speech" in given else bool(before and before.speech_model)
+        return length_s, model if speech else ""
 
     def _reuse(self, twin: Entry, wanted: Entry) -> bool:
         if twin.path == wanted.path:
@@ -144,13 +148,18 @@ class Indexing:
         return True
 
     def _drop_outdated(self, roots: Collection[Path], jobs: Sequence[Job]) -> None:
+        missing = {entry for entry in self._known.values() if _is_missing(entry.path)}
+        # A disk can get another number when it is mounted again.
+        present = {entry.disk for entry in self._known.values() if entry not in missing}
         for entry in self._known.values():
-            if is_under(entry.path, roots) and _is_missing(entry.path):
-                if _is_unmounted(entry):
-                    self._fail(entry.path, f"{entry.path!r} is kept: its disk seems unmounted.")
-                else:
+            if entry in missing and is_under(entry.path, roots):
+                folder = next(parent for parent in Path(entry.path).parents if parent.is_dir())
+                if entry.disk in present or entry.disk == str(folder.stat().st_dev):
                     self._store.drop(entry.path)
                     self._changes.removed.append(entry.path)
+                else:
+                    cause = "its disk seems to be unplugged. Call remove to forget it"
+                    self._fail(entry.path, f"{entry.path!r} is missing but kept: {cause}.")
         for job in jobs:  # a replaced file's segments are wrong, even if the new one turns out bad
             if (old := self._known.get(job.entry.path)) and old.digest != job.entry.digest:
                 self._store.drop(old.path)
@@ -165,7 +174,8 @@ def is_under(path: str, roots: Collection[Path]) -> bool:
 
 
 def _content(entry: Entry) -> tuple[object, ...]:
-    return entry.digest, entry.subtitles, entry.max_segment_s, entry.speech_model
+    speech_model = "" if entry.subtitles else entry.speech_model  # subtitles come first
+    return entry.digest, entry.subtitles, entry.max_segment_s, speech_model
 
 
 def _is_missing(path: str) -> bool:
@@ -175,9 +185,3 @@ def _is_missing(path: str) -> bool:
     except OSError as error:
         return isinstance(error, FileNotFoundError | NotADirectoryError)
     return False
-
-
-def _is_unmounted(entry: Entry) -> bool:
-    """What an unplugged disk leaves is an empty folder on another disk."""
-    folder = next(parent for parent in Path(entry.path).parents if parent.is_dir())
-    return str(folder.stat().st_dev) != entry.disk and not any(folder.iterdir())

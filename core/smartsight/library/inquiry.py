@@ -9,7 +9,7 @@ from typing import Any
 from smartsight.answer import Answer, Streamed, Usage
 from smartsight.confidence import gate
 from smartsight.engine import SmartSight
-from smartsight.errors import LowConfidenceError
+from smartsight.errors import LowConfidenceError, VideoError
 from smartsight.messages import Message
 from smartsight.options import Options, SourceOptions
 from smartsight.retrieval.segments import Segment
@@ -103,8 +103,13 @@ class Inquiry:
             if not self._is_rival(source) and any(c.answer.accepted is not False for c in asked):
                 break
             options = {**self._given, "on_low_confidence": "flag"}
-            answer = self._get_engine().chat(source.conversation(self._question), **options)
-            asked.append(source.cite(answer))
+            try:
+                conversation = source.conversation(self._question)
+            except VideoError:
+                if not asked:  # a runner-up that has moved does not spoil the answer
+                    raise
+            else:
+                asked.append(source.cite(self._get_engine().chat(conversation, **options)))
         best = max(asked, key=_support)
         return Cited(gate.enforce(best.answer, self._options), best.source)
 

@@ -32,6 +32,9 @@ class VideoModel:
         names = {self.family.token_id_name, *["image_token_id"] * self.family.takes_images}
         return [int(getattr(self.network.config, name)) for name in names]
 
+    def frame_count(self, num_frames: int | None) -> int:
+        return num_frames or self.family.num_frames
+
     @property
     def context_tokens(self) -> int:
         return context_tokens(self.text_config)

@@ -30,18 +30,18 @@ class Frames:
         """Whether every frame is one colour, or noise."""
         return all(_is_featureless(Image.fromarray(frame)) for frame in self.pixels)
 
-    def thumbnails(self, count: int = 4, side: int = 224) -> NDArray[np.uint8]:
-        """A few of the frames, evenly spaced and squeezed into squares as SigLIP takes them."""
-        places = np.unique((np.arange(count) + 0.5) * len(self.pixels) // count).astype(int)
+    def thumbnails(self) -> NDArray[np.uint8]:
+        """Four of the frames, evenly spaced and squeezed into squares as SigLIP takes them."""
+        places = np.unique((np.arange(4) + 0.5) * len(self.pixels) // 4).astype(int)
         pictures = (Image.fromarray(self.pixels[place]) for place in places)
         return np.stack(
-            [np.asarray(picture.resize((side, side), reducing_gap=3)) for picture in pictures]
+            [np.asarray(picture.resize((224, 224), reducing_gap=3)) for picture in pictures]
         )
 
-    def preview(self, time_s: float, side: int = 240) -> str:
+    def preview(self, time_s: float) -> str:
         """The frame nearest to a time, as a small JPEG in base64."""
         picture = Image.fromarray(self.pixels[abs(np.subtract(self.times_s, time_s)).argmin()])
-        picture.thumbnail((side, side))
+        picture.thumbnail((240, 240))
         picture.save(file := io.BytesIO(), "JPEG", quality=80)
         return base64.b64encode(file.getvalue()).decode()
 

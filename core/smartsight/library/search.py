@@ -1,0 +1,79 @@
+"""Ranking segments for a query, by their frames and their text."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+
+import numpy as np
+
+from smartsight.library.inquiry import Hit
+from smartsight.library.store import Store, Stored
+from smartsight.options import IndexOptions
+from smartsight.retrieval import terms, vectors
+from smartsight.retrieval.encoder import encoder_of
+from smartsight.retrieval.segments import Segment
+from smartsight.retrieval.vectors import Vectors
+
+Where = Callable[[Segment], bool]
+
+_CANDIDATES_PER_HIT = 12  # from each of the two searches
+_CLOSE_S = 20
+
+
+def ranked(
+    store: Store,
+    nearest_to: Callable[[Vectors, int], list[str]],
+    query: str,
+    vector: Vectors,
+    count: int,
+    where: Where,
+) -> list[Hit]:
+    """Well over `count` segments if there are as many, best first."""
+    counts, texts = store.term_counts(terms.query_terms(query))
+
+    def candidates() -> list[Stored]:
+        usual = _CANDIDATES_PER_HIT * max(count, 5)
+        for depth in (usual, 8 * usual):
+            nearest = nearest_to(vector, depth)
+            ids = dict.fromkeys(nearest + store.saying(counts, depth))
+            found = [own for own in store.segments(ids) if where(own.segment)]
+            if len({own.id for own in found} & {*nearest}) >= count or len(nearest) < depth:
+                return found
+        return store.segments(store.ids_where(where))  # the filter leaves few
+
+    found, weighted = candidates(), terms.weights(counts, texts)
+    seen = vectors.relevance(np.array([own.vector @ vector for own in found], np.float32))
+    return _best_first(
+        Hit(own.id, own.segment, _either(chance, weighted, own.segment.text))
+        for own, chance in zip(found, seen.tolist(), strict=True)
+    )
+
+
+def relevance_of(query: str, segment: Segment, options: IndexOptions) -> float:
+    """For a segment that no library has scored. Its frames are read and embedded."""
+    encoder = encoder_of(options)
+    [vector] = vectors.embed_ranges(encoder, [segment])
+    seen = float(vectors.relevance(vector @ vectors.embed_query(encoder, query)))
+    return _either(seen, dict.fromkeys(terms.query_terms(query), 1), segment.text)
+
+
+def _best_first(hits: Iterable[Hit]) -> list[Hit]:
+    return sorted(hits, key=lambda hit: -hit.relevance)
+
+
+def spread_out(hits: Iterable[Hit], count: int) -> list[Hit]:
+    """The shots of one scene would otherwise fill every place."""
+    apart, close = [], []
+    taken: dict[str, list[Segment]] = defaultdict(list)
+    for hit in hits:
+        own, others = hit.segment, taken[hit.segment.file_path]
+        if any(max(own.start_s - o.end_s, o.start_s - own.end_s) < _CLOSE_S for o in others):
+            close.append(hit)
+        else:
+            apart.append(hit)
+            others.append(own)
+    return _best_first((apart + close)[:count])
+
+
+def _either(seen: float, weighted: dict[str, float], text: str) -> float:
+    """A segment is relevant if its frames are, or its text is."""
+    return 1 - (1 - seen) * (1 - terms.relevance(weighted, terms.terms(text)))
