@@ -99,6 +99,16 @@ def test_rejected_text_is_withheld_by_default(library, route):
     assert ask(library, route, GREEN, min_confidence=0).metadata["smartsight"]["accepted"] is True
 
 
+@pytest.mark.parametrize("route", ["query", "stream"])
+def test_just_above_the_threshold_the_models_confidence_decides(library, sure, route):
+    barely = 0.9 * library.search(GREEN)[0].relevance
+    sure(0.4)
+    assert ask(library, route, GREEN, min_relevance=barely).response == NOT_FOUND
+    assert ask(library, route, GREEN).source_nodes
+    sure(0.6)
+    assert ask(library, route, GREEN, min_relevance=barely).source_nodes
+
+
 def test_of_rival_ranges_the_best_supported_is_cited(library, sure, says):
     says("A wall.")
     for confidences in ((0.9, 0.3), (0.3, 0.9)):

@@ -16,6 +16,8 @@ from smartsight.retrieval.segments import Segment
 
 NOT_FOUND = "I found nothing about that in these videos."
 _RIVAL_SHARE = 0.8  # of the best relevance: a range this close may be the one that was meant
+# Just above the threshold retrieval cannot tell, and an answer has to be more likely right than not.
+_UNSURE_UP_TO, _LIKELY = 4 / 3, 0.5
 _LONGEST_RANGE_S = 60
 _MOST_TEXT = 4000  # characters of a range's subtitles
 
@@ -92,6 +94,7 @@ class Inquiry:
         self._question, self._get_engine, self._given = question, get_engine, options
         self._options = Options.take(dict(options))
         relevant = [hit for hit in hits if hit.relevance >= sources.min_relevance]
+        self._sure_relevance = _UNSURE_UP_TO * sources.min_relevance
         self._ranges = ranges(relevant)[: sources.max_ranges]
 
     def answer(self) -> Cited:
@@ -111,12 +114,14 @@ class Inquiry:
             else:
                 asked.append(source.cite(self._get_engine().chat(conversation, **options)))
         best = max(asked, key=_support)
+        if best.source and self._is_unsure(best.source) and (best.answer.confidence or 0) < _LIKELY:
+            return self._not_found()
         return Cited(gate.enforce(best.answer, self._options), best.source)
 
     def stream(self) -> Generator[Range | Streamed | Cited, None, None]:
         """The range that is cited, if any; pieces of text; and last the whole."""
         is_open = sum(map(self._is_rival, self._ranges)) == 1 and not gate.is_set(self._options)
-        if not is_open:
+        if not is_open or self._is_unsure(self._ranges[0]):
             cited = self.answer()
             yield from filter(None, (cited.source, cited.answer.text, cited))
             return
@@ -128,6 +133,10 @@ class Inquiry:
 
     def _is_rival(self, source: Range) -> bool:
         return source.relevance >= _RIVAL_SHARE * self._ranges[0].relevance
+
+    def _is_unsure(self, source: Range) -> bool:
+        """The confidence says nothing of an answer that may come from speech."""
+        return source.relevance < self._sure_relevance and not source.segment.text
 
     def _not_found(self) -> Cited:
         answer = Answer(

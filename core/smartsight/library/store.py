@@ -18,7 +18,7 @@ from smartsight.retrieval.vectors import Vectors
 
 FORMAT = 1
 FILE_NAME = "library.sqlite"
-_COMMON = 10_000
+_COMMON = 5000
 _TABLES = (
     "CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL)",
     """CREATE TABLE videos (number INTEGER PRIMARY KEY AUTOINCREMENT, path BLOB UNIQUE NOT NULL,
