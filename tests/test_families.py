@@ -108,7 +108,7 @@ def test_a_long_prompt_is_refused_with_the_frames_that_fit(family):
     engine.cache.clear()
     with pytest.raises(InputError, match=r"num_frames=(\d+) would fit") as caught:
         engine.ask(video, question, num_frames=60, on_progress=lambda p: stages.add(p.stage))
-    assert not stages
+    assert stages == {"reading"}
     frames = int(re.search(r"=(\d+) would", str(caught.value))[1])
     answer = engine.ask(video, question, num_frames=frames, temperature=0, max_new_tokens=1)
     assert 10 < frames < 32

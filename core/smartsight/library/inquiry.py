@@ -16,7 +16,7 @@ from smartsight.retrieval.segments import Segment
 
 NOT_FOUND = "I found nothing about that in these videos."
 _RIVAL_SHARE = 0.8  # of the best relevance: a range this close may be the one that was meant
-# Just above the threshold retrieval cannot tell, and an answer has to be more likely right than not.
+# Just above the threshold retrieval cannot tell, so the confidence decides.
 _UNSURE_UP_TO, _LIKELY = 4 / 3, 0.5
 _LONGEST_RANGE_S = 60
 _MOST_TEXT = 4000  # characters of a range's subtitles

@@ -207,7 +207,7 @@ class Store:
         """One transaction."""
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
-            with closing(sqlite3.connect(self.path, 60, isolation_level=None)) as database:
+            with closing(sqlite3.connect(self.path, timeout=60, isolation_level=None)) as database:
                 database.execute(f"BEGIN {lock}")
                 yield database
                 database.execute("COMMIT")

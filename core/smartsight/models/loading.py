@@ -4,7 +4,7 @@ import copy
 import logging
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from itertools import chain
 from pathlib import Path
@@ -109,15 +109,14 @@ def naming_errors(name: str) -> Iterator[None]:
 
 
 @contextmanager
-def without_warnings(logger_name: str) -> Iterator[None]:
+def without_warnings(*logger_names: str) -> Iterator[None]:
     """For a model that makes transformers warn of things that no user can change."""
 
     def keep(record: logging.LogRecord) -> bool:
         return record.levelno > logging.WARNING
 
-    logger = logging.getLogger(logger_name)
-    logger.addFilter(keep)
-    try:
+    with ExitStack() as stack:
+        for logger in map(logging.getLogger, logger_names):
+            logger.addFilter(keep)
+            stack.callback(logger.removeFilter, keep)
         yield
-    finally:
-        logger.removeFilter(keep)

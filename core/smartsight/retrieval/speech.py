@@ -19,6 +19,7 @@ from smartsight.retrieval.subtitles import Cue
 from smartsight.video.container import decoded
 
 _RATE = 16_000
+_LOGGERS = "transformers.generation.utils", "transformers.models.whisper.generation_whisper"
 _PIECE_S = 300  # of sound in memory at a time
 _SILENCE = 1e-3  # Whisper invents words where there is no sound
 
@@ -55,7 +56,7 @@ class Transcriber:
             return_attention_mask=True,
             return_tensors="pt",
         ).to(self._network.device, self._network.dtype)
-        with self._lock, torch.inference_mode(), without_warnings("transformers.generation.utils"):
+        with self._lock, torch.inference_mode(), without_warnings(*_LOGGERS):
             [segments] = self._network.generate(
                 **inputs,
                 monitor_progress=lambda _: control.raise_if_stopped(),  # for each 30 s
@@ -66,14 +67,14 @@ class Transcriber:
                 no_speech_threshold=0.6,
                 logprob_threshold=-1.0,
             )["segments"]
-        decode = self._processor.tokenizer.decode
+        texts = self._processor.tokenizer.batch_decode(
+            [own["tokens"] for own in segments],
+            skip_special_tokens=True,
+            clean_up_tokenization_spaces=False,
+        )
         return [
-            Cue(
-                float(s["start"]),
-                float(s["end"]),
-                decode(s["tokens"], skip_special_tokens=True).strip(),
-            )
-            for s in segments
+            Cue(float(own["start"]), float(own["end"]), text.strip())
+            for own, text in zip(segments, texts, strict=False)  # no segments decode as one text
         ]
 
 
