@@ -12,7 +12,6 @@ from smartsight import InputError
 
 _LOCAL = {
     "RAY_USAGE_STATS_ENABLED": "0",
-    "RAY_BACKEND_LOG_LEVEL": "fatal",  # it logs an error about Ray Data's own actors at each start
     "HF_HUB_DISABLE_PROGRESS_BARS": "1",  # the workers' would garble the caller's
     # Ray has no authentication by default. Whatever its name, this keeps it on loopback.
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
