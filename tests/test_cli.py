@@ -1,3 +1,4 @@
+import io
 import json
 
 import pytest
@@ -58,3 +59,10 @@ def test_help_lists_every_option(capsys):
         main(["ask", "--help"])
     shown = capsys.readouterr().out
     assert all(f"--{name.replace('_', '-')}" in shown for name in Options.model_fields)
+
+
+def test_an_answer_survives_a_console_without_its_characters(ask, clip, says, monkeypatch):
+    says("Café")
+    monkeypatch.setattr("sys.stdout", console := io.TextIOWrapper(io.BytesIO(), "ascii"))
+    assert ask(clip)[0] == 0
+    assert console.buffer.getvalue().startswith(rb"Caf\xe9")

@@ -1,6 +1,5 @@
 """Limits, running out of memory, and failures on the command line."""
 
-import gc
 import math
 import os
 import subprocess
@@ -8,13 +7,13 @@ import sys
 import textwrap
 
 import numpy as np
-import psutil
 import pytest
 import torch
 
+from conftest import ROOT
 from helpers import clips
 from helpers.checks import assert_same_answer
-from smartsight import Message, ModelError, OutOfMemoryError, SmartSight, ToolResult
+from smartsight import Message, ModelError, OutOfMemoryError, ToolResult
 from smartsight.confidence.probes import Probes
 from smartsight.decoding.workspace import Rows
 
@@ -144,15 +143,24 @@ def test_input_past_a_limit_is_refused_under_a_cap_on_memory_and_time(checkpoint
 
 @pytest.mark.slow
 def test_memory_is_flat_over_a_thousand_videos(checkpoints, tmp_path):
-    engine = SmartSight(checkpoints["qwen"], cache_bytes=2**22, max_new_tokens=4, device="cpu")
-    marks = []
-    for number in range(1000):
-        engine.ask(clips.write(tmp_path / f"{number}.avi", clips.scenes(seed=number)), "What?")
-        if number in (199, 999):
-            gc.collect()
-            marks.append(psutil.Process().memory_info().rss)
-    print(marks)
-    assert marks[1] - marks[0] < 2**24  # one video's frames are 2**18 bytes
+    """In a new process, where no memory that other tests have freed can hide growth."""
+    code = """
+        import gc, sys, psutil
+        from helpers import clips
+        from smartsight import SmartSight
+
+        engine = SmartSight(sys.argv[1], cache_bytes=2**22, max_new_tokens=4, device="cpu")
+        for number in range(1000):
+            path = f"{sys.argv[2]}/{number}.avi"
+            engine.ask(clips.write(path, clips.scenes(seed=number)), "What?")
+            if number in (199, 999):
+                gc.collect()
+                print(psutil.Process().memory_info().rss)
+    """
+    arguments = [sys.executable, "-c", textwrap.dedent(code), checkpoints["qwen"], tmp_path]
+    early, late = map(int, subprocess.check_output(arguments, cwd=ROOT / "tests").split())
+    print(early, late)
+    assert late - early < 2**24  # one video's frames are 2**18 bytes
 
 
 def command(*arguments, setup="", **keywords):

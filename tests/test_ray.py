@@ -49,6 +49,7 @@ def test_a_local_ray_keeps_to_this_machine():
     assert listening
     assert all(ipaddress.ip_address(ip.removeprefix("::ffff:")).is_loopback for ip in listening)
     assert all(p.environ()["RAY_USAGE_STATS_ENABLED"] == "0" for p, _ in ray_processes)
+    assert os.environ["RAY_USAGE_STATS_ENABLED"] == "0"
     assert not any("dashboard.py" in line for _, line in descendants())
 
 

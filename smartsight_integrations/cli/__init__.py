@@ -1,6 +1,7 @@
 """The `smartsight` command. Nothing heavy is imported until a subcommand runs."""
 
 import argparse
+import io
 import sys
 from collections.abc import Sequence
 
@@ -18,6 +19,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     for command in (ask, library, batch, evaluate, calibrate):
         command.add_command(commands)
     arguments = parser.parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a console may lack an answer's characters
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         status: int = arguments.run(arguments)
         sys.stdout.flush()  # here, where a full disk can still be reported

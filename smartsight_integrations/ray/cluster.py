@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from unittest.mock import patch
 
 import ray
@@ -25,26 +25,25 @@ def connected(address: str | None, workers: int | None) -> Iterator[None]:
         yield
         return
     address = address or os.environ.get("RAY_ADDRESS", "local")
-    try:
-        if address == "local":
-            _start_local(workers)
-        else:
-            ray.init(address, logging_level=logging.ERROR)
-    except ConnectionError as error:
-        raise InputError(f"Cannot reach a Ray cluster at {address!r}: {error}") from error
     logger = logging.getLogger("ray.data")
-    level = logger.level
-    logger.setLevel(logging.ERROR)
-    try:
+    with ExitStack() as stack:
+        try:
+            if address == "local":
+                # For the whole run: Ray Data in this process reads the usage setting as it goes.
+                stack.enter_context(patch.dict(os.environ, _LOCAL))
+                _start_local(workers)
+            else:
+                ray.init(address, logging_level=logging.ERROR)
+        except ConnectionError as error:
+            raise InputError(f"Cannot reach a Ray cluster at {address!r}: {error}") from error
+        stack.callback(ray.shutdown)
+        stack.callback(logger.setLevel, logger.level)
+        logger.setLevel(logging.ERROR)
         yield
-    finally:
-        logger.setLevel(level)
-        ray.shutdown()
 
 
 def _start_local(workers: int | None) -> None:
     with (
-        patch.dict(os.environ, _LOCAL),
         patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),  # read at import
         # Even with the dashboard and usage reporting off, this process would ask the clouds'
         # metadata addresses where it is running. Ray Data does not need it.
