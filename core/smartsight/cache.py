@@ -73,8 +73,7 @@ class CallCache:
         """For this call alone."""
         self._current[key] = value
 
-    def clear(self) -> None:
-        self.shared.clear()
+    def drop_own(self) -> None:
         self._current, self._previous = {}, {}
 
     def next_conversation(self) -> None:

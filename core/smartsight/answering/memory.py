@@ -63,7 +63,7 @@ class MemoryGuard:
 
     def _free(self) -> None:
         with self._runtime.exclusive(self.control):
-            self._cache.clear()
+            self._cache.drop_own()
             self._runtime.drop_caches()
             gc.collect()
             torch.cuda.empty_cache()

@@ -148,18 +148,18 @@ class Indexing:
         return True
 
     def _drop_outdated(self, roots: Collection[Path], jobs: Sequence[Job]) -> None:
-        missing = {entry for entry in self._known.values() if _is_missing(entry.path)}
+        known = self._known.values()
+        missing = [own for own in known if is_under(own.path, roots) and _is_missing(own.path)]
         # A disk can get another number when it is mounted again.
-        present = {entry.disk for entry in self._known.values() if entry not in missing}
-        for entry in self._known.values():
-            if entry in missing and is_under(entry.path, roots):
-                folder = next(parent for parent in Path(entry.path).parents if parent.is_dir())
-                if entry.disk in present or entry.disk == str(folder.stat().st_dev):
-                    self._store.drop(entry.path)
-                    self._changes.removed.append(entry.path)
-                else:
-                    cause = "its disk seems to be unplugged. Call remove to forget it"
-                    self._fail(entry.path, f"{entry.path!r} is missing but kept: {cause}.")
+        present = {own.disk for own in known if not _is_missing(own.path)} if missing else set()
+        for entry in missing:
+            folder = next(parent for parent in Path(entry.path).parents if parent.is_dir())
+            if entry.disk in present or entry.disk == str(folder.stat().st_dev):
+                self._store.drop(entry.path)
+                self._changes.removed.append(entry.path)
+            else:
+                cause = "its disk seems to be unplugged. Call remove to forget it"
+                self._fail(entry.path, f"{entry.path!r} is missing but kept: {cause}.")
         for job in jobs:  # a replaced file's segments are wrong, even if the new one turns out bad
             if (old := self._known.get(job.entry.path)) and old.digest != job.entry.digest:
                 self._store.drop(old.path)
