@@ -27,7 +27,16 @@ def with_lora(folder, _):
 
 
 def in_four_bits(folder, _):
-    config = hf.BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type="nf4")
+    # With AVX-512 bfloat16, bitsandbytes needs a layer's inputs to fill its blocks of 64.
+    narrow = [
+        name
+        for name, layer in load(folder).named_modules()
+        if isinstance(layer, torch.nn.Linear)
+        and (layer.in_features % 64 or layer.out_features % 32)
+    ]
+    config = hf.BitsAndBytesConfig(
+        load_in_4bit=True, bnb_4bit_quant_type="nf4", llm_int8_skip_modules=[*narrow, "lm_head"]
+    )
     return load(folder, quantization_config=config, device_map="cpu")
 
 
