@@ -11,7 +11,7 @@ from langchain_core.tools import BaseTool, ToolException
 from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, create_model, model_validator
 
 from smartsight import Answer, InputError, LowConfidenceError, TimedOutError, Video, VideoError
-from smartsight.confidence.gate import REFUSAL
+from smartsight.confidence.gate import REFUSAL, is_likely
 from smartsight.video.catalog import Catalog
 from smartsight.video.sources import describe
 from smartsight_integrations._settings import EngineSettings
@@ -145,7 +145,7 @@ class VerifyClaimTool(VideoTool):
 
     def _result(self, answer: Answer, arguments: Mapping[str, Any]) -> Result:
         likely = (
-            "More likely true than false." if (answer.confidence or 0) > 0.5 else "Not supported."
+            "More likely true than false." if is_likely(answer.confidence) else "Not supported."
         )
         verdicts = {None: likely, True: "Supported.", False: "Not supported: do not act on it."}
         scores = answer.metadata()

@@ -50,6 +50,11 @@ def enforce(answer: Answer, options: Options) -> Answer:
     raise LowConfidenceError(f"The answer was rejected: {reasons}.", answer)
 
 
+def is_likely(probability: float | None) -> bool:
+    """No threshold, however low, makes a claim supported that is more likely false."""
+    return probability is not None and probability > 0.5
+
+
 def passes(
     metadata: Mapping[str, Any], min_confidence: float | None, min_tac: float | None
 ) -> bool:
@@ -64,10 +69,13 @@ def _shortfalls(
         ("confidence", metadata["confidence"], "min_confidence", min_confidence),
         ("normalised TAC", (metadata["tac"] or {}).get("normalized"), "min_tac", min_tac),
     )
-    return [
+    reasons = [
         f"it has no {name} to meet {option}={minimum:g}"
         if value is None
         else f"its {name} of {value:.3f} is below {option}={minimum:g}"
         for name, value, option, minimum in checks
         if minimum is not None and not (value is not None and value >= minimum)
     ]
+    if metadata["kind"] == "claim" and not is_likely(metadata["confidence"]):
+        reasons.append("the claim is no more likely true than false")
+    return reasons
