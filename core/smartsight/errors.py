@@ -60,3 +60,8 @@ class LowConfidenceError(SmartSightError):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (str(self), self.answer)
+
+
+def cause_of(error: Exception) -> str:
+    """For a long job, which reports even an unforeseen error against one item and goes on."""
+    return str(error) if isinstance(error, SmartSightError) else repr(error)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 from smartsight.errors import InputError, VideoError
+from smartsight.files import user_path
 from smartsight.video.video import Video, VideoSource
 
 _ENDINGS = """3g2 3gp asf avi dv f4v flv gif ivf m2ts m4v mkv mov mp4 mpeg mpg mts mxf nut ogv qt rm
@@ -12,10 +13,10 @@ _ENDINGS = """3g2 3gp asf avi dv f4v flv gif ivf m2ts m4v mkv mov mp4 mpeg mpg m
 VIDEO_SUFFIXES = frozenset(f".{ending}" for ending in _ENDINGS.split())
 
 
-def videos_under(
+def files_under(
     root: Path, on_error: Callable[[OSError], object] | None = None, follow_links: bool = False
 ) -> Iterator[Path]:
-    """By their endings, in order. Hidden names are left out, such as macOS's `._clip.mp4`."""
+    """In order. Hidden names are left out, such as macOS's `._clip.mp4`."""
     seen = set()
     for folder, subfolders, files in os.walk(root, onerror=on_error, followlinks=follow_links):
         if (real := os.path.realpath(folder)) in seen:  # links can make a loop
@@ -24,7 +25,7 @@ def videos_under(
         seen.add(real)
         subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
         for name in sorted(files):
-            if Path(name).suffix.lower() in VIDEO_SUFFIXES and not name.startswith("."):
+            if not name.startswith("."):
                 yield Path(folder, name)
 
 
@@ -37,14 +38,15 @@ class Catalog:
         if not videos and root is None:
             raise InputError("Give videos, as a mapping from names to sources, or a root folder.")
         self._videos = {n: v if isinstance(v, Video) else Video(v) for n, v in videos.items()}
-        self._root = None if root is None else Path(root).expanduser().resolve()
+        self._root = None if root is None else user_path(root).resolve()
         if self._root and not self._root.is_dir():
             raise InputError(f"The root {str(self._root)!r} is not a folder.")
 
     def names(self) -> Iterator[str]:
         yield from self._videos
         if self._root:
-            names = (file.relative_to(self._root).as_posix() for file in videos_under(self._root))
+            videos = (f for f in files_under(self._root) if f.suffix.lower() in VIDEO_SUFFIXES)
+            names = (file.relative_to(self._root).as_posix() for file in videos)
             yield from filter(self._file, names)
 
     def get(self, name: str, start_s: float | None = None, end_s: float | None = None) -> Video:

@@ -12,9 +12,9 @@ from av.container import InputContainer
 from av.stream import Disposition
 
 from smartsight.errors import VideoError
-from smartsight.limits import MAX_FRAME_PIXELS
 from smartsight.video.sources import File, open_file
-from smartsight.video.truncation import declared_size
+from smartsight.video.stills import check_frame_size
+from smartsight.video.truncation import declared_size, is_fragmented
 
 # Real containers only. A playlist named .mp4 would make FFmpeg open the files that it lists.
 _CONTAINERS = "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg,gif,mxf,ivf,nut,dv,yuv4mpegpipe,rm"
@@ -31,6 +31,7 @@ def open_container(source: File) -> Iterator[InputContainer]:
             raise VideoError("it is empty")
         if (declared := declared_size(file)) > size:
             raise VideoError(f"it is truncated, with {size:,} of its {declared:,} bytes")
+        may_be_growing = is_fragmented(file)
         file.seek(0)
         try:
             container = av.open(
@@ -41,7 +42,14 @@ def open_container(source: File) -> Iterator[InputContainer]:
             )
         except (av.error.InvalidDataError, av.error.ArgumentError, av.error.EOFError) as error:
             raise VideoError("it is not a video file, or it is truncated or damaged") from error
-        yield stack.enter_context(container)
+        stack.enter_context(container)
+        if not may_be_growing and any(_ends_past(s, size) for s in container.streams.video):
+            raise VideoError("it is truncated")
+        yield container
+
+
+def _ends_past(stream: av.VideoStream, size: int) -> bool:
+    return any(last.pos + last.size > size for last in stream.index_entries[-1:])
 
 
 def main_stream(container: InputContainer) -> av.VideoStream:
@@ -55,8 +63,6 @@ def main_stream(container: InputContainer) -> av.VideoStream:
         raise VideoError("its video codec has no decoder in this build of FFmpeg")
     stream = max(streams, key=lambda stream: stream.width * stream.height)
     check_frame_size(stream.width, stream.height)
-    if any(last.pos + last.size > (container.size or 0) for last in stream.index_entries[-1:]):
-        raise VideoError("it is truncated")
     return stream
 
 
@@ -66,13 +72,6 @@ def decoded(packet: "av.Packet[Any]") -> list[Any]:
         return list(packet.decode())
     except av.error.InvalidDataError:
         return []
-
-
-def check_frame_size(width: int, height: int) -> None:
-    if width * height > MAX_FRAME_PIXELS:
-        raise VideoError(
-            f"its frames of {width} by {height} are past the limit of {MAX_FRAME_PIXELS:,} pixels"
-        )
 
 
 def check_one_clock(source: File, stream_index: int) -> None:

@@ -9,7 +9,7 @@ from av.video.reformatter import ColorPrimaries, ColorTrc, VideoReformatter
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
-from smartsight.video.container import check_frame_size
+from smartsight.video.stills import check_frame_size
 
 _HDR = ColorTrc.SMPTE2084, ColorTrc.ARIB_STD_B67
 _TO_SDR = {"dst_color_trc": ColorTrc.BT709, "dst_color_primaries": ColorPrimaries.BT709}
@@ -48,4 +48,5 @@ class Display:
         (a, b), (c, d) = self._matrix[:2, :2].tolist()
         if abs(b) > abs(a):
             picture, a, d = picture.swapaxes(0, 1), c, b
-        return picture[:: -1 if d < 0 else 1, :: -1 if a < 0 else 1]
+        # A copy, because PyTorch refuses an array that is a reversed view of another.
+        return picture[:: -1 if d < 0 else 1, :: -1 if a < 0 else 1].copy()

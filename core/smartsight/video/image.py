@@ -7,17 +7,12 @@ from typing import IO
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image as pil
-from PIL import UnidentifiedImageError
 
-from smartsight.errors import VideoError
-from smartsight.video.arrays import as_displayed
-from smartsight.video.container import check_frame_size
 from smartsight.video.medium import Medium
 from smartsight.video.sources import File, describe, open_file, resolve
+from smartsight.video.stills import read_picture
 
 ImageSource = str | os.PathLike[str] | bytes | IO[bytes] | NDArray[np.uint8] | pil.Image
-# Not every format that Pillow knows: it hands EPS to Ghostscript.
-_FORMATS = "JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF"
 
 
 class Image(Medium):
@@ -38,14 +33,8 @@ class Image(Medium):
         with self._naming_errors():
             if not isinstance(source := self._local(), File):
                 return np.array(source[[0]][0])
-            try:
-                with open_file(source) as file, pil.open(file, formats=_FORMATS) as picture:
-                    check_frame_size(*picture.size)
-                    return as_displayed(picture)
-            except UnidentifiedImageError as error:
-                raise VideoError("it is not an image") from error
-            except pil.DecompressionBombError as error:
-                raise VideoError(str(error)) from error
+            with open_file(source) as file:
+                return read_picture(file)
 
 
 def digest(pixels: NDArray[np.uint8]) -> str:

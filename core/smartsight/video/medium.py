@@ -2,11 +2,11 @@
 
 import copy
 from contextlib import AbstractContextManager
-from typing import Self
+from typing import Any, Self
 
 from smartsight.control import Control
 from smartsight.options import Access
-from smartsight.video.sources import Local, Source, describe, fetch, naming_errors
+from smartsight.video.sources import Local, Source, as_plain_data, describe, fetch, naming_errors
 from smartsight.video.url import Url
 
 
@@ -22,6 +22,11 @@ class Medium:
         local = copy.copy(self)
         local.source = source
         return local
+
+    def _asdict(self) -> dict[str, Any]:
+        """The constructor's arguments as plain data. Serialisers such as LangGraph's call this."""
+        with self._naming_errors():
+            return {"source": as_plain_data(self.source)}
 
     def _local(self, control: Control | None = None) -> Local:
         source = self.source

@@ -37,7 +37,7 @@ class PacketTimeline(Timeline):
         self._packets: Packets
         self._from: float
         self._shown: list[int]
-        self._begin_stretch(_from_keyframe(container.demux(stream)))
+        self._begin_stretch(self._demux())
         while len(self._shown) <= self._reordered and self._read_packet():
             pass
         if not self._shown:
@@ -77,7 +77,7 @@ class PacketTimeline(Timeline):
             except av.error.PermissionError:  # FFmpeg's -1, for a time that it cannot find
                 pass
             else:
-                packets = _from_keyframe(self._container.demux(self._stream))
+                packets = self._demux()
                 if (first := next(packets, None)) and (at_start or _begins_by(first, stamp)):
                     yield chain([first], packets)
             if at_start:
@@ -138,6 +138,16 @@ class PacketTimeline(Timeline):
                 self._last_length = packet.duration or 0
         return True
 
+    def _demux(self) -> Packets:
+        """From the next keyframe on. A recording that was stopped ends in half a packet."""
+        size = self._container.size or 0
+        whole = (
+            packet
+            for packet in self._container.demux(self._stream)
+            if not (packet.is_corrupt and (packet.pos or 0) + packet.size >= size)
+        )
+        return dropwhile(lambda packet: not packet.is_keyframe, whole)
+
 
 def stamp_of(timed: "av.Packet[Any] | av.VideoFrame") -> int | None:
     return timed.dts if timed.pts is None else timed.pts
@@ -145,7 +155,3 @@ def stamp_of(timed: "av.Packet[Any] | av.VideoFrame") -> int | None:
 
 def _begins_by(packet: "av.Packet[Any]", stamp: int) -> bool:
     return (own := stamp_of(packet)) is not None and own <= stamp
-
-
-def _from_keyframe(packets: Packets) -> Packets:
-    return dropwhile(lambda packet: not packet.is_keyframe, packets)

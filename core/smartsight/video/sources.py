@@ -7,7 +7,7 @@ import io
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 from urllib.parse import unquote, urlsplit
@@ -19,22 +19,25 @@ from numpy.typing import NDArray
 
 from smartsight.control import Control
 from smartsight.errors import VideoError
+from smartsight.files import user_path
 from smartsight.limits import MAX_FILE_OBJECT_BYTES
 from smartsight.options import Access
 from smartsight.video.arrays import DecordFrames, as_frames
 from smartsight.video.download import download
 from smartsight.video.spool import Spool
+from smartsight.video.stills import FrameFiles, open_regular_file
 from smartsight.video.url import Url
 
 File = Path | bytes | Spool
-Local = File | NDArray[np.uint8] | DecordFrames
+Local = File | NDArray[np.uint8] | DecordFrames | FrameFiles
 Source = Local | Url
 
+_END_BYTES = 2**16
 _URL = re.compile(r"\s*(data:|file:/|https?:/|[a-z][a-z\d+.-]+://)", re.IGNORECASE)
 
 
 def resolve(source: Any) -> Source:
-    if isinstance(source, Url | Spool | DecordFrames):
+    if isinstance(source, Url | Spool | DecordFrames | FrameFiles):
         return source
     if isinstance(source, bytes | bytearray | memoryview):
         return bytes(source)
@@ -42,6 +45,8 @@ def resolve(source: Any) -> Source:
         return _resolve_url(match[1].partition(":")[0].lower(), source.strip())
     if isinstance(source, str | os.PathLike):
         return _path(source)
+    if isinstance(source, list | tuple) and any(isinstance(f, str | os.PathLike) for f in source):
+        return FrameFiles(tuple(map(local_path, source)))
     if hasattr(source, "get_batch"):
         return DecordFrames(source)
     if hasattr(source, "read"):
@@ -53,12 +58,39 @@ def beside(file: str | os.PathLike[str], source: str) -> str:
     """A video that a list names: a relative path counts from the list's folder."""
     if _URL.match(source):
         return source
-    return str(Path(file).resolve().parent / os.path.expanduser(source))  # noqa: PTH111
+    return str(user_path(file).resolve().parent / user_path(source))
+
+
+def ends_digest(source: str, access: Access) -> str:
+    """Of a file's size and its two ends, which is quick. Empty for a URL or a missing file."""
+    with suppress(VideoError, OSError):
+        path = local_path(source)
+        fetch(path, access, Control())
+        with open_file(path) as file:
+            head, size = file.read(_END_BYTES), path.stat().st_size
+            file.seek(max(size - _END_BYTES, 0))
+            return hashlib.sha256(b"%d" % size + head + file.read()).hexdigest()[:16]
+    return ""
 
 
 def local_path(given: str | os.PathLike[str]) -> Path:
     if not isinstance(source := resolve(given), Path):
         raise VideoError(f"Cannot use the video {describe(source)}: this takes local files only.")
+    return source
+
+
+def as_plain_data(source: Source) -> object:
+    """Something that `resolve` turns into the same source again."""
+    if isinstance(source, Path):
+        return str(source)
+    if isinstance(source, Url):
+        return source.text
+    if isinstance(source, Spool):
+        return source.read_at(0, source.size)
+    if isinstance(source, FrameFiles):
+        return list(map(str, source.paths))
+    if isinstance(source, DecordFrames):
+        raise VideoError("an open decord reader cannot be saved; give the file's path")
     return source
 
 
@@ -73,9 +105,10 @@ def fetch(source: Source, access: Access, control: Control) -> Local:
     """The source as something that can be read, if `access` permits."""
     if isinstance(source, Url):
         return download(source, access, control)
-    if isinstance(source, Path) and access.media_root is not None:
-        root = os.path.realpath(Path(access.media_root).expanduser())
-        if not Path(os.path.realpath(source)).is_relative_to(root):
+    if isinstance(source, Path | FrameFiles) and access.media_root is not None:
+        root = os.path.realpath(user_path(access.media_root))
+        paths = source.paths if isinstance(source, FrameFiles) else [source]
+        if not all(Path(os.path.realpath(path)).is_relative_to(root) for path in paths):
             raise VideoError("it is outside media_root")
     return source
 
@@ -85,9 +118,7 @@ def open_file(source: File) -> IO[bytes]:
         return io.BytesIO(source)
     if isinstance(source, Spool):
         return source.open()
-    if source.exists() and not (source.is_file() or source.is_dir()):
-        raise VideoError("it is not a regular file")  # a pipe would block, and cannot be searched
-    return source.open("rb")
+    return open_regular_file(source)
 
 
 def describe(source: Source) -> str:
@@ -129,8 +160,8 @@ def _path(given: str | os.PathLike[str]) -> Path:
     try:
         if b"\0" in os.fsencode(given):
             raise ValueError("it has a null character")
-        return Path(given).expanduser().absolute()
-    except (ValueError, RuntimeError) as error:
+        return user_path(given).absolute()
+    except ValueError as error:
         raise VideoError(f"Cannot read the path {os.fspath(given)!r}: {error}.") from error
 
 

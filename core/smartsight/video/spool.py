@@ -1,11 +1,13 @@
 """A download or a caller's file object, copied to disk so that it can be searched."""
 
+import errno
 import hashlib
 import io
 import tempfile
 import threading
 import weakref
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import IO, Any
 
 from smartsight.errors import VideoError
@@ -26,6 +28,12 @@ class Spool:
                 hashed.update(chunk)
                 self._file.write(chunk)
             self._file.flush()
+        except OSError as error:
+            with suppress(OSError):  # closing writes what is left, and fails the same way
+                close()
+            if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                raise VideoError(f"{error.strerror} in {tempfile.gettempdir()!r}") from error
+            raise
         except BaseException:
             close()
             raise

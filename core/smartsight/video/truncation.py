@@ -6,6 +6,7 @@ import struct
 from typing import IO
 
 _HEADER_BYTES = 4096
+_LEADING_BOXES = 16  # the first fragment comes within this many
 _MATROSKA, _SEGMENT = b"\x1a\x45\xdf\xa3", b"\x18\x53\x80\x67"
 _ASF = bytes.fromhex("3026b2758e66cf11")
 _ASF_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
@@ -29,6 +30,22 @@ def declared_size(file: IO[bytes]) -> int:
         [size] = struct.unpack(">d", found[1])
         return int(size) if math.isfinite(size) else 0
     return 0
+
+
+def is_fragmented(file: IO[bytes]) -> bool:
+    """Whether it is an MP4 that is written a fragment at a time, and so promises no length."""
+    position = 0
+    for _ in range(_LEADING_BOXES):
+        file.seek(position)
+        if len(header := file.read(16)) < 16:
+            return False
+        size, kind, large_size = struct.unpack(">I4sQ", header)
+        if kind == b"moof":
+            return True
+        position += large_size if size == 1 else size
+        if position >= 2**63:
+            return False
+    return False
 
 
 def _after(head: bytes, marker: bytes, count: int) -> re.Match[bytes] | None:

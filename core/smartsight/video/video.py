@@ -27,6 +27,7 @@ from smartsight.video.medium import Medium
 from smartsight.video.reader import open_reader
 from smartsight.video.sources import File, Source, describe, open_file, resolve
 from smartsight.video.spool import Spool
+from smartsight.video.stills import FrameFiles
 from smartsight.video.timeline import ListedTimeline, Timeline
 
 VideoSource = (
@@ -41,9 +42,9 @@ _SETTLED_NS = 2_500_000_000
 
 
 class Video(Medium):
-    """A path, a URL, a file or its bytes, a `decord.VideoReader`, or RGB frames shown at `fps`.
+    """A path, a URL, a file or its bytes, a `decord.VideoReader`, or frames shown at `fps`.
 
-    Nothing is downloaded or decoded until it is sampled.
+    Frames are RGB pixels or the paths of pictures. Nothing is read until the video is sampled.
     """
 
     def __init__(
@@ -62,7 +63,9 @@ class Video(Medium):
         self.fps = _number("fps", fps)
         if self.end_s is not None and self.end_s <= self.start_s:
             raise VideoError(f"end_s={self.end_s:g} is not after start_s={self.start_s:g}.")
-        if fps is not None and (self._sampled or not isinstance(self.source, np.ndarray)):
+        if fps is not None and (
+            self._sampled or not isinstance(self.source, np.ndarray | FrameFiles)
+        ):
             raise VideoError("fps is for plain frames; this video has its own times.")
         if self.fps == 0:
             raise VideoError("fps must be above zero.")
@@ -177,6 +180,11 @@ class Video(Medium):
         identity = (stat.st_dev, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
         return identity, self.start_s, self.end_s
 
+    def _asdict(self) -> dict[str, Any]:
+        if self._sampled:
+            return {"source": self._sampled}
+        return super()._asdict() | {"start_s": self.start_s, "end_s": self.end_s, "fps": self.fps}
+
     @cached_property
     def _bytes_digest(self) -> str:
         assert isinstance(self.source, bytes)
@@ -230,6 +238,9 @@ def _gather(
         )
     pixels = np.empty((count, *first.shape), np.uint8)
     for index, picture in enumerate(chain([first], pictures)):
+        if picture.shape != first.shape:
+            sizes = " and ".join(f"{p.shape[1]} by {p.shape[0]}" for p in (first, picture))
+            raise VideoError(f"its frames have different sizes, such as {sizes}")
         pixels[index] = picture
         control.checkpoint("reading", index + 1, count)
     return pixels
