@@ -1,29 +1,42 @@
 """`create_agent` with the model, the stock middleware and `ConfidenceMiddleware`."""
 
 import asyncio
+import io
 import subprocess
 import sys
+from functools import partial
+from itertools import permutations
 
 import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import (
+    LLMToolEmulator,
     ModelFallbackMiddleware,
     ModelRetryMiddleware,
     SummarizationMiddleware,
+    ToolCallLimitMiddleware,
+    ToolErrorMiddleware,
+    ToolRetryMiddleware,
 )
 from langchain.agents.structured_output import ToolStrategy
+from langchain_core.caches import InMemoryCache
 from langchain_core.language_models import GenericFakeChatModel
 from langchain_core.messages import HumanMessage
+from langchain_core.runnables import ConfigurableField, RunnableLambda
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.types import Command
 from pydantic import BaseModel, Field
+from scipy.special import logit
 
 from conftest import ROOT
+from helpers import clips
 from helpers.scripted import Scripted
-from smartsight import InputError
+from smartsight import InputError, Video
 from smartsight.confidence.gate import REFUSAL
+from smartsight.confidence.profile import Formula, Profile
 from smartsight_integrations.langchain import (
     ChatSmartSight,
     ConfidenceMiddleware,
@@ -272,20 +285,9 @@ def test_a_fallback_has_to_confirm_a_claim(engine, clip, alarm, alarms, reply, f
 
 
 def test_doubt_outlasts_a_summary(engine, clip, alarm, alarms):
-    replies = Scripted.saying(ASK, ALARM, "Done.")
-    steps = iter([replies.invoke(["Go.", *[("ai", "")] * n]) for n in range(3)])
-
-    class Planner(GenericFakeChatModel):
-        def bind_tools(self, tools, **kwargs):
-            return self
-
-    summary = SummarizationMiddleware(
-        Scripted.saying("So far."), trigger=("messages", 3), keep=("messages", 1)
-    )
     tools = [VideoQATool(engine=engine, videos={"door": clip}), alarm]
-    agent = create_agent(
-        Planner(messages=steps), tools, middleware=[summary, ConfidenceMiddleware(1)]
-    )
+    planner = InOrder.saying(ASK, ALARM, "Done.")
+    agent = create_agent(planner, tools, middleware=[summary(), ConfidenceMiddleware(1)])
     state = agent.invoke({"messages": ["Watch."]})
     assert ("So far." in state["messages"][0].text, alarms) == (True, [])
 
@@ -301,7 +303,8 @@ def test_the_gate_reaches_a_wrapped_model_and_no_other(model, asked, says, run, 
         "with fallbacks": model.with_fallbacks([other]),
     }
     _, streamed = run(create_agent(wrapped.get(wrapping, model), middleware=middleware), asked)
-    assert (streamed, any(other.options)) == (REFUSAL if wrapping == "bound" else "Plan B.", False)
+    assert streamed == REFUSAL
+    assert not any(other.options)
 
 
 RESUME = """
@@ -352,3 +355,251 @@ def test_approval_in_a_new_process_delivers_the_same_answer(model, asked, planne
 def test_bad_settings(options):
     with pytest.raises(InputError):
         ConfidenceMiddleware(**options)
+
+
+WRAPPERS = {
+    "bind": lambda model: model.bind(on_low_confidence="flag"),
+    "with_config": lambda model: model.with_config(tags=["mine"]),
+    "with_retry": lambda model: model.with_retry(wait_exponential_jitter=False),
+    "configurable_fields": lambda model: model.configurable_fields(
+        seed=ConfigurableField(id="seed")
+    ),
+    "configurable_alternatives": lambda model: model.configurable_alternatives(
+        ConfigurableField(id="which"), other=Scripted.saying("Plan B.")
+    ),
+    "with_fallbacks": lambda model: model.with_fallbacks([model]),
+    "retry around bind": lambda model: model.bind(seed=1).with_retry(wait_exponential_jitter=False),
+}
+
+
+@pytest.mark.parametrize("wrapper", WRAPPERS)
+@pytest.mark.parametrize(("confidence", "text"), [(0.9, "A burglar."), (0.1, REFUSAL)])
+def test_a_wrapped_model_streams_only_what_passes(
+    model, asked, alarm, says, sure, run, wrapper, confidence, text
+):
+    says("A burglar.")
+    sure(confidence)
+    agent = create_agent(WRAPPERS[wrapper](model), [alarm], middleware=[ConfidenceMiddleware(0.5)])
+    state, streamed = run(agent, asked)
+    assert streamed == text
+    assert state["messages"][-1].text == text
+
+
+@pytest.mark.parametrize("wrapper", WRAPPERS)
+@pytest.mark.parametrize(("confidence", "fired"), [(0.9, 1), (0.1, 0)])
+def test_a_wrapped_fallback_sees_the_video_and_is_judged(
+    planned, model, sure, alarms, run, wrapper, confidence, fired
+):
+    sure(0.1, confidence)
+    run(planned(ASK, ALARM, action="fallback", fallback=WRAPPERS[wrapper](model))[0], ["Watch."])
+    assert len(alarms) == fired
+
+
+def test_a_fallback_of_ours_that_was_shown_stills_is_not_trusted(planned, model, sure, alarms):
+    sure(0.1)
+    hidden = RunnableLambda(lambda messages: messages) | model
+    planned(ASK, ALARM, action="fallback", fallback=hidden)[0].invoke({"messages": ["Go."]}, THREAD)
+    assert alarms == []
+
+
+def summary():
+    return SummarizationMiddleware(
+        Scripted.saying("So far."), trigger=("messages", 3), keep=("messages", 1)
+    )
+
+
+def in_both_orders(stock):
+    gate = ConfidenceMiddleware(0.5)
+    return [stock, gate], [gate, stock]
+
+
+class InOrder(GenericFakeChatModel):
+    """A planner that keeps its place in the script when the conversation is summarised."""
+
+    @classmethod
+    def saying(cls, *script):
+        replies = Scripted.saying(*script)
+        steps = [replies.invoke(["Go.", *[("ai", "")] * n]) for n in range(len(script))]
+        return cls(messages=iter(steps), disable_streaming=True)
+
+    def bind_tools(self, tools, **kwargs):
+        return self
+
+
+NO_ANSWER = {
+    "retry": lambda: [ToolRetryMiddleware(max_retries=1, initial_delay=0)],
+    "error": lambda: [ToolErrorMiddleware(lambda error, request: "It failed.")],
+    "limit": lambda: [ToolCallLimitMiddleware(tool_name="ask_video", run_limit=0)],
+    "emulator": lambda: [LLMToolEmulator(tools=["ask_video"], model=Scripted.saying("A thief."))],
+}
+
+
+@pytest.mark.parametrize("cause", NO_ANSWER)
+@pytest.mark.parametrize("order", list(permutations(range(3))))
+def test_a_question_that_got_no_answer_blocks_the_action(clip, alarm, alarms, run, cause, order):
+    broken = VideoQATool(model=str(clip.parent), videos={"door": clip})
+    middleware = [*NO_ANSWER[cause](), summary(), ConfidenceMiddleware(0.5)]
+    planner = InOrder.saying(ASK, ALARM, "Done.")
+    agent = create_agent(planner, [broken, alarm], middleware=[middleware[n] for n in order])
+    state, _ = run(agent, ["Watch."])
+    assert state["messages"][-1].text == "Done."
+    assert alarms == []
+
+
+@pytest.mark.parametrize("order", [0, 1])
+def test_an_earlier_pass_does_not_cover_a_refused_question(
+    engine, clip, alarm, alarms, sure, order
+):
+    sure(0.9)
+    tools = [VideoQATool(engine=engine, videos={"door": clip}), alarm]
+    limit = ToolCallLimitMiddleware(tool_name="ask_video", run_limit=1)
+    planner = Scripted.saying(ASK, ALARM, ASK, ALARM, "Done.")
+    create_agent(planner, tools, middleware=in_both_orders(limit)[order]).invoke(
+        {"messages": ["Go"]}
+    )
+    assert len(alarms) == 1
+
+
+@pytest.mark.parametrize("order", [0, 1])
+@pytest.mark.parametrize(("confidence", "text"), [(0.9, "A burglar."), (0.1, REFUSAL)])
+def test_an_answer_is_still_scored_after_a_summary(
+    model, asked, says, sure, run, order, confidence, text
+):
+    says("A burglar.")
+    sure(0.9, confidence)
+    middleware = in_both_orders(summary())[order]
+    agent = create_agent(model, middleware=middleware, checkpointer=InMemorySaver())
+    run(agent, asked)
+    state, _ = run(agent, ["And then?"])
+    assert "So far." in state["messages"][0].text
+    assert state["messages"][-1].text == text
+    assert state["messages"][-1].response_metadata["smartsight"]["confidence"] == confidence
+
+
+@pytest.mark.parametrize("order", [0, 1])
+@pytest.mark.parametrize("reply", [ALARM, "A thief."])
+def test_a_model_without_scores_cannot_stand_in_for_a_missing_video(
+    model, alarm, alarms, run, order, reply
+):
+    stock = ModelFallbackMiddleware(Scripted.saying(reply, "Done."))
+    agent = create_agent(model, [alarm], middleware=in_both_orders(stock)[order])
+    _, streamed = run(agent, [HumanMessage([{"type": "video", "url": "gone.mp4"}, "Who?"])])
+    assert streamed == REFUSAL
+    assert alarms == []
+
+
+@pytest.mark.parametrize(("confidence", "text"), [(0.9, "Done."), (0.1, REFUSAL)])
+def test_a_planner_that_holds_the_video_can_earn_a_pass(
+    planned, asked, sure, run, confidence, text
+):
+    sure(confidence)
+    state, _ = run(planned(ASK)[0], asked)
+    assert state["messages"][-1].text == text
+
+
+def test_a_person_sees_the_answer_that_a_stock_retry_swallowed(model, asked, says, run):
+    says("A burglar.")
+    middleware = [ConfidenceMiddleware(1, action="interrupt"), ModelRetryMiddleware(max_retries=0)]
+    state, _ = run(create_agent(model, middleware=middleware, checkpointer=InMemorySaver()), asked)
+    assert state["__interrupt__"][0].value["text"] == "A burglar."
+
+
+@pytest.mark.parametrize(("decision", "delivered"), [("approve", True), ("reject", False)])
+def test_a_tool_that_returns_directly_pauses(engine, clip, says, run, decision, delivered):
+    says("A burglar.")
+    tool = VideoQATool(engine=engine, videos={"door": clip}, return_direct=True)
+    middleware = [ConfidenceMiddleware(1, action="interrupt")]
+    agent = create_agent(
+        Scripted.saying(ASK), [tool], middleware=middleware, checkpointer=InMemorySaver()
+    )
+    state, _ = run(agent, ["Watch."])
+    assert state["__interrupt__"][0].value["text"] == "A burglar."
+    state, _ = run(agent, Command(resume=decision))
+    assert ("A burglar." in state["messages"][-1].text) == delivered
+
+
+def test_the_llm_cache_does_not_serve_an_ungated_answer(model, asked):
+    cached = model.model_copy(update={"cache": InMemoryCache()})
+    create_agent(cached).invoke({"messages": asked})
+    agent = create_agent(cached, middleware=[ConfidenceMiddleware(1)])
+    chunks = agent.stream({"messages": asked}, stream_mode="messages")
+    assert "".join(chunk.text for chunk, _ in chunks) == REFUSAL
+
+
+@pytest.mark.parametrize("form", [Count, ToolStrategy(Count), Count.model_json_schema()])
+@pytest.mark.parametrize("with_tools", [False, True])
+def test_abstaining_ends_a_structured_run_with_no_object(
+    model, asked, alarm, says, run, form, with_tools
+):
+    says(
+        '{"name": "Count", "arguments": {"people": 2}}'
+        if form.__class__ is ToolStrategy
+        else '{"people": 2}'
+    )
+    abstaining = model.model_copy(update={"min_confidence": 1, "on_low_confidence": "abstain"})
+    state, streamed = run(
+        create_agent(abstaining, [alarm] * with_tools, response_format=form), asked
+    )
+    assert state["structured_response"] is None
+    assert [message.text for message in state["messages"][1:]] == [REFUSAL]
+    assert streamed == REFUSAL
+
+
+@pytest.mark.parametrize("allowed_types", [True, None])
+@pytest.mark.parametrize("source", ["path", "bytes", "file", "frames", "sampled"])
+def test_a_video_object_survives_a_checkpointer(model, clip, source, allowed_types):
+    video = {
+        "path": lambda: Video(clip, start_s=1, end_s=3),
+        "bytes": lambda: Video(clip.read_bytes(), end_s=3),
+        "file": lambda: Video(io.BytesIO(clip.read_bytes())),
+        "frames": lambda: Video(clips.scenes(), fps=2),
+        "sampled": lambda: Video(Video(clip).sample(3)),
+    }[source]()
+    asked = HumanMessage([{"type": "video", "video": video}, "Who?"])
+    saver = InMemorySaver(serde=JsonPlusSerializer(allowed_msgpack_modules=allowed_types))
+    agent = create_agent(model, middleware=[ConfidenceMiddleware(0)], checkpointer=saver)
+    first = agent.invoke({"messages": [asked]}, THREAD)["messages"][-1]
+    second = agent.invoke({"messages": ["And then?"]}, THREAD)["messages"][-1]
+    assert second.text == model.invoke([asked, first, "And then?"]).text
+
+
+@pytest.fixture
+def claim_probability(engine, clip, profile, tmp_path):
+    """Options under which every claim has this probability."""
+
+    def options(probability):
+        given = profile(claim={})
+        formula = Formula(base=logit(probability), terms={})
+        fixed = Profile.load(given["calibration"]).model_copy(
+            update={"formulas": {"claim": formula}}
+        )
+        fixed.save(given["calibration"])
+        return given
+
+    return options
+
+
+@pytest.mark.parametrize("gate", [{"min_confidence": 0.3}, {"min_tac": 0}])
+@pytest.mark.parametrize(("probability", "supported"), [(0.35, False), (0.55, True)])
+def test_a_claim_that_is_more_likely_false_is_never_supported(
+    engine, clip, claim_probability, alarm, alarms, gate, probability, supported
+):
+    options = claim_probability(probability)
+    assert engine.verify(clip, "It opens.", **options, **gate).answer.accepted is supported
+    arguments = {"video": "door", "claim": "It opens."}
+    tool = partial(VerifyClaimTool, engine=engine, videos={"door": clip}, **options)
+    assert tool(**gate).invoke(arguments).startswith("Supported") is supported
+    planner = Scripted.saying(("verify_claim", arguments), ALARM, "Done.")
+    agent = create_agent(planner, [tool(), alarm], middleware=[ConfidenceMiddleware(**gate)])
+    agent.invoke({"messages": ["Watch."]})
+    assert bool(alarms) is supported
+
+
+def test_a_fallback_cannot_overrule_a_claim_that_is_surely_false(
+    engine, clip, claim_probability, alarm, alarms
+):
+    tool = VerifyClaimTool(engine=engine, videos={"door": clip}, **claim_probability(0.05))
+    planner = Scripted.saying(("verify_claim", {"video": "door", "claim": "It opens."}), ALARM, "")
+    middleware = ConfidenceMiddleware(0.7, action="fallback", fallback=Scripted.saying("Yes."))
+    create_agent(planner, [tool, alarm], middleware=[middleware]).invoke({"messages": ["Watch."]})
+    assert alarms == []

@@ -12,7 +12,7 @@ from langchain_core.language_models import BaseChatModel, LangSmithParams, Langu
 from langchain_core.language_models.model_profile import ModelProfile
 from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
-from langchain_core.runnables import Runnable, RunnableLambda
+from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import ConfigDict, Field, SecretStr, model_validator
 
@@ -22,7 +22,9 @@ from smartsight.messages import media_in
 from smartsight.request import Request
 from smartsight_integrations._settings import EngineSettings
 from smartsight_integrations.langchain import arguments, structured
+from smartsight_integrations.langchain.abstaining import end_agent_on_refusal
 from smartsight_integrations.langchain.errors import for_langchain
+from smartsight_integrations.langchain.imposed_gate import tightened
 from smartsight_integrations.langchain.messages import to_engine
 from smartsight_integrations.langchain.replies import to_chunk, to_message
 from smartsight_integrations.langchain.retry import RetryEachInput, SequenceRetriedByInput
@@ -73,6 +75,20 @@ class ChatSmartSight(EngineSettings, BaseChatModel):
 
     def with_retry(self, **options: Any) -> Runnable[LanguageModelInput, AIMessage]:
         return RetryEachInput(**vars(super().with_retry(**options)))
+
+    def invoke(
+        self, input: LanguageModelInput, config: RunnableConfig | None = None, **kwargs: Any
+    ) -> AIMessage:
+        reply = super().invoke(input, config, **kwargs)
+        end_agent_on_refusal(reply, input, config, kwargs)
+        return reply
+
+    async def ainvoke(
+        self, input: LanguageModelInput, config: RunnableConfig | None = None, **kwargs: Any
+    ) -> AIMessage:
+        reply = await super().ainvoke(input, config, **kwargs)
+        end_agent_on_refusal(reply, input, config, kwargs)
+        return reply
 
     def get_token_ids(self, text: str) -> list[int]:
         return (self.custom_get_token_ids or self.get_engine().tokenize)(text)
@@ -157,7 +173,8 @@ class ChatSmartSight(EngineSettings, BaseChatModel):
         return await super()._agenerate_with_cache(messages, stop, run_manager, **kwargs, **key)
 
     def _content_key(self, messages: list[BaseMessage], kwargs: dict[str, Any]) -> dict[str, Any]:
-        """LangChain's cache knows videos, weights and profiles by their paths alone."""
+        """LangChain's cache knows videos, weights and profiles by their paths alone, and knows
+        nothing of a gate that the middleware imposes."""
         if self.cache is False or not (isinstance(self.cache, BaseCache) or get_llm_cache()):
             return {}
         with for_langchain():
@@ -165,7 +182,8 @@ class ChatSmartSight(EngineSettings, BaseChatModel):
             profile = profile_for(weights, kwargs.get("calibration", self.calibration))
             access = Request.parse(self._options(None, kwargs))
             media = [part.fetched(access).digest() for part in media_in(to_engine(messages))]
-        return {_CACHE_KEY: [weights, profile.model_dump_json(), *media]}
+        gate = [access.min_confidence, access.min_tac, access.on_low_confidence]
+        return {_CACHE_KEY: [weights, profile.model_dump_json(), *gate, *media]}
 
     def _for_call(self, kwargs: Mapping[str, Any]) -> Self:
         if (model := kwargs.get("model", self.model)) == self.model:
@@ -176,7 +194,7 @@ class ChatSmartSight(EngineSettings, BaseChatModel):
 
     def _options(self, stop: _Stop, kwargs: Mapping[str, Any]) -> dict[str, Any]:
         given = {name: value for name, value in kwargs.items() if name not in ("model", _CACHE_KEY)}
-        return self.call_options(arguments.to_options({"stop_sequences": stop} | given))
+        return tightened(self.call_options(arguments.to_options({"stop_sequences": stop} | given)))
 
     @property
     def _llm_type(self) -> str:

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from langchain_core import exceptions
 
 import smartsight
+from smartsight_integrations.langchain.imposed_gate import reporting_failures
 
 
 class LowConfidenceError(smartsight.LowConfidenceError, exceptions.ModelError):
@@ -41,7 +42,8 @@ _TWINS: dict[type, type[Exception]] = {
 @contextmanager
 def for_langchain() -> Iterator[None]:
     try:
-        yield
+        with reporting_failures():
+            yield
     except smartsight.LowConfidenceError as error:
         raise LowConfidenceError(str(error), error.answer) from None
     except smartsight.SmartSightError as error:

@@ -14,7 +14,7 @@ from langchain_core.messages import (
     ToolMessage,
 )
 
-from smartsight import Image, InputError, Message, ToolCall, ToolResult, Video
+from smartsight import Frames, Image, InputError, Message, ToolCall, ToolResult, Video
 from smartsight.messages import Part, Role
 
 _ROLES: dict[type[BaseMessage], Role] = {
@@ -30,6 +30,15 @@ _STARTS, _ENDS = ("start_s", "start_offset", "video_start"), ("end_s", "end_offs
 
 def to_engine(messages: Sequence[BaseMessage]) -> list[Message]:
     return [Message(_role(message), _parts(message)) for message in messages]
+
+
+def latest_video_blocks(messages: Sequence[BaseMessage]) -> list[dict[str, Any]]:
+    """The video blocks of the last message that has any."""
+    for message in reversed(messages):
+        blocks = [] if isinstance(message.content, str) else message.content
+        if videos := [b for b in blocks if isinstance(b, dict) and _medium(b) == "video"]:
+            return videos
+    return []
 
 
 def _role(message: BaseMessage) -> Role:
@@ -65,27 +74,40 @@ def _part(block: Mapping[str, Any]) -> Part:
         texts = content if isinstance(content, list) else [content]
         text = "".join(str(t.get("text", "") if isinstance(t, Mapping) else t) for t in texts)
         return ToolResult(text, is_error=bool(block.get("is_error")))
+    fields, medium = _fields(block), _medium(block)
+    if medium not in ("image", "video"):
+        raise InputError(f"Cannot take this {kind!r} content block: use text, video or images.")
+    source = _source(fields, medium)
+    if isinstance(source, Mapping) and "source" in source:
+        # A strict checkpointer gives back the arguments of a `Video` or `Image`, not the object.
+        arguments = dict(source)
+        if isinstance(arguments["source"], Mapping):
+            arguments["source"] = Frames(**arguments["source"])
+        source = Video(**arguments) if medium == "video" else Image(**arguments)
+    if medium == "image":
+        return source if isinstance(source, Image) else Image(source)
+    if not isinstance(source, Video):
+        # For a file, some dialects' `fps` is a rate to sample at; `num_frames` decides that here.
+        is_file = isinstance(source, str | bytes | PathLike)
+        source = Video(source, fps=None if is_file else fields.get("fps"))
+    return source.within(_seconds(fields, _STARTS), _seconds(fields, _ENDS))
+
+
+def _fields(block: Mapping[str, Any]) -> dict[str, Any]:
+    """The block's fields, with those that some dialects nest brought to the top."""
     fields = dict(block)
     for key in ("extras", "video_url", "image_url", "file", "source", "video_metadata"):
         if isinstance(nested := fields.get(key), Mapping):
             fields = {**fields, key: None, **nested}
-    if kind in ("file", "media"):
-        mime_type = fields.get("mime_type") or str(fields.get("file_data"))[:20].removeprefix(
-            "data:"
-        )
-        medium = str(mime_type).partition("/")[0]
-    else:
-        medium = kind.removesuffix("_url")
-    if medium == "image":
-        return Image(_source(fields, medium))
-    if medium != "video":
-        raise InputError(f"Cannot take this {kind!r} content block: use text, video or images.")
-    if not isinstance(video := _source(fields, medium), Video):
-        # For a file, some dialects' `fps` is a rate to sample at; `num_frames` decides that here.
-        video = Video(
-            video, fps=None if isinstance(video, str | bytes | PathLike) else fields.get("fps")
-        )
-    return video.within(_seconds(fields, _STARTS), _seconds(fields, _ENDS))
+    return fields
+
+
+def _medium(block: Mapping[str, Any]) -> str:
+    if (kind := str(block.get("type"))) not in ("file", "media"):
+        return kind.removesuffix("_url")
+    fields = _fields(block)
+    mime_type = fields.get("mime_type") or str(fields.get("file_data"))[:20].removeprefix("data:")
+    return str(mime_type).partition("/")[0]
 
 
 def _source(fields: Mapping[str, Any], medium: str) -> Any:

@@ -1,6 +1,6 @@
 """Retries that are right for batches and streams."""
 
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Sequence
 from typing import Any
 
 from langchain_core.runnables import Runnable, RunnableConfig, RunnableSequence
@@ -13,6 +13,11 @@ class RetryEachInput(RunnableRetry[Any, Any]):
 
     batch = Runnable.batch
     abatch = Runnable.abatch
+
+    def bind_tools(self, tools: Sequence[Any], **kwargs: Any) -> Runnable[Any, Any]:
+        """An agent with tools calls this on its model."""
+        model: Any = self.bound
+        return self.model_copy(update={"bound": model.bind_tools(tools, **kwargs)})
 
     def stream(
         self, input: Any, config: RunnableConfig | None = None, **kwargs: Any

@@ -5,9 +5,9 @@ from smartsight_integrations.langchain.middleware.tool_answers import ToolAnswer
 
 
 class ConfidenceMiddleware(ModelAnswers, ToolAnswers):
-    """Judges the answers of a `ChatSmartSight` that drives the agent, and those of video tools.
+    """Judges the answers of a model that is shown a video, and those of video tools.
 
-    A doubtful answer is withheld, and until a reliable one follows, no tool runs but the video
-    tools and those in `allow`. With `action="fallback"` another model answers in its place, and
-    with `"interrupt"` a person may approve it.
+    Once a run has held a video or asked about one, a tool runs only on a recorded pass, unless it
+    is a video tool or in `allow`. An answer without a pass is withheld. With `action="fallback"`
+    another model answers in its place, and with `"interrupt"` a person may approve it.
     """

@@ -6,12 +6,15 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 import PIL.Image
-from langchain_core.language_models import BaseChatModel, LanguageModelInput
+from langchain.agents.middleware import ModelRequest
+from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, HumanMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.runnables import Runnable
 
 from smartsight_integrations.langchain.chat_model import ChatSmartSight
+from smartsight_integrations.langchain.imposed_gate import models_in
+from smartsight_integrations.langchain.messages import latest_video_blocks
 from smartsight_integrations.langchain.tools import VideoTool
 
 _FRAMES = 8
@@ -36,20 +39,46 @@ class Replay(BaseChatModel):
         return ChatResult(generations=[ChatGeneration(message=self.message)])
 
 
+def replaying(request: ModelRequest[Any], approved: AIMessage) -> ModelRequest[Any]:
+    """The agent picks its form of structured output by the model's profile, so that is kept."""
+    profile = request.model.profile if isinstance(request.model, BaseChatModel) else None
+    return request.override(model=Replay(message=approved, profile=profile))
+
+
+def gates_itself(model: Runnable[Any, Any]) -> bool:
+    """Whether only a `ChatSmartSight` can answer for this model."""
+    return all(isinstance(inner, ChatSmartSight) for inner in models_in(model))
+
+
+def name_of(model: Runnable[Any, Any]) -> str:
+    return str(getattr(models_in(model)[-1], "model", ""))
+
+
+def with_video(request: ModelRequest[Any], blocks: list[dict[str, Any]]) -> ModelRequest[Any]:
+    """Put back a video that was summarised or trimmed away, for an answer has no score without it.
+
+    Only a local model gets it, since the caller may have meant to keep it from any other.
+    """
+    if not blocks or latest_video_blocks(request.messages) or not gates_itself(request.model):
+        return request
+    if request.messages and isinstance(first := request.messages[0], HumanMessage):
+        content = [first.content] if isinstance(first.content, str) else first.content
+        opening = first.model_copy(update={"content": [*blocks, *content]})
+        return request.override(messages=[opening, *request.messages[1:]])
+    return request.override(messages=[HumanMessage([*blocks]), *request.messages])
+
+
 def question_for(
-    model: BaseChatModel, tool: VideoTool, arguments: Mapping[str, Any]
-) -> tuple[Runnable[LanguageModelInput, AIMessage], HumanMessage]:
-    """A tool call as a question to another model, whose reply stays out of the agent's stream."""
-    video, question = (
-        tool.video_for(arguments),
-        {"type": "text", "text": tool.as_question(arguments)},
-    )
-    quiet = model.with_config(tags=["nostream"])
-    if isinstance(model, ChatSmartSight):
-        return quiet, HumanMessage([{"type": "video", "video": video}, question])
+    model: Runnable[Any, Any], tool: VideoTool, arguments: Mapping[str, Any]
+) -> HumanMessage:
+    """A tool call as a question to another model."""
+    video = tool.video_for(arguments)
+    question = {"type": "text", "text": tool.as_question(arguments)}
+    if isinstance(models_in(model)[0], ChatSmartSight):
+        return HumanMessage([{"type": "video", "video": video}, question])
     # Far more models take pictures than take video, and pictures keep to the time range.
     frames = [_image_block(pixels) for pixels in video.fetched(tool).sample(_FRAMES).pixels]
-    return quiet, HumanMessage(["These are frames of a video, in order.", *frames, question])
+    return HumanMessage(["These are frames of a video, in order.", *frames, question])
 
 
 def _image_block(pixels: Any) -> dict[str, str]:

@@ -1,18 +1,28 @@
 """Judging the answers of video tools, and the tool calls that follow them."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from typing import Any
 
 from langchain.agents.middleware.types import ToolCallRequest
-from langchain_core.messages import AIMessage, ToolMessage
+from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langgraph.types import Command
 
 from smartsight import LowConfidenceError
+from smartsight.confidence import gate
 from smartsight.language import replies
+from smartsight_integrations.langchain.imposed_gate import ImposedGate
 from smartsight_integrations.langchain.middleware.handover import question_for
-from smartsight_integrations.langchain.middleware.policy import Policy, State, approves, scores_of
+from smartsight_integrations.langchain.middleware.policy import (
+    Policy,
+    approves,
+    is_scored,
+    rejected_scores,
+    scores_of,
+)
+from smartsight_integrations.langchain.middleware.record import State, answers_in, round_passed
 from smartsight_integrations.langchain.tools import VerifyClaimTool, VideoTool
 
 _ToolResult = ToolMessage | Command[Any]
@@ -27,12 +37,12 @@ class ToolAnswers(Policy):
     ) -> _ToolResult:
         if not isinstance(request.tool, VideoTool):
             return self._blocked(request) or handler(request)
-        result, reply = handler(request), None
-        assert isinstance(result, ToolMessage)
-        if self._fallback and self._doubts(result):
-            model, question = self._question(request.tool, request)
-            with suppress(LowConfidenceError):
-                reply = model.invoke([question])
+        result = handler(request)
+        reply = None
+        if self._fallback and self._is_doubtful(_message_in(result, request)):
+            question = question_for(self._fallback, request.tool, request.tool_call["args"])
+            with self._gating_fallback():
+                reply = self._fallback.invoke([question])
         return self._judged(request, result, reply)
 
     async def awrap_tool_call(
@@ -40,70 +50,155 @@ class ToolAnswers(Policy):
     ) -> _ToolResult:
         if not isinstance(request.tool, VideoTool):
             return self._blocked(request) or await handler(request)
-        result, reply = await handler(request), None
-        assert isinstance(result, ToolMessage)
-        if self._fallback and self._doubts(result):
-            model, question = await asyncio.to_thread(self._question, request.tool, request)
-            with suppress(LowConfidenceError):
-                reply = await model.ainvoke([question])
+        result = await handler(request)
+        reply = None
+        if self._fallback and self._is_doubtful(_message_in(result, request)):
+            question = await asyncio.to_thread(
+                question_for, self._fallback, request.tool, request.tool_call["args"]
+            )
+            with self._gating_fallback():
+                reply = await self._fallback.ainvoke([question])
         return self._judged(request, result, reply)
 
     def before_model(self, state: State, runtime: Any) -> dict[str, Any] | None:
         """A person is asked here, once the tool's answer is in the checkpoint."""
-        latest = state.get("smartsight_round") or {"answers": {}}
-        results = {m.tool_call_id: m for m in state["messages"] if isinstance(m, ToolMessage)}
-        decisions, messages = {}, []
-        for call_id, held in latest["answers"].items():
-            if isinstance(held, dict):
-                decisions[call_id], result = approves(**held), results[call_id]
-                if decisions[call_id]:
-                    text = f"{held.get('text') or held.get('claim')}\n\nA person has approved this."
-                    messages.append(_reviewed(result, text, held, "approved"))
-                else:
-                    messages.append(_reviewed(result, result.text, result.artifact, "rejected"))
-        if not decisions:
+        waiting = {call: held for call, held in answers_in(state).items() if isinstance(held, dict)}
+        if not waiting:
             return None
-        return {"messages": messages, "smartsight_round": latest | {"answers": decisions}}
+        decisions = {call_id: approves(**held) for call_id, held in waiting.items()}
+        messages = [
+            _decided(message, waiting[message.tool_call_id], decisions[message.tool_call_id])
+            for message in state["messages"]
+            if isinstance(message, ToolMessage) and _is_pending(message, waiting)
+        ]
+        latest: Any = state["smartsight_round"]
+        answers = answers_in(state) | decisions
+        return {"messages": messages, "smartsight_round": latest | {"answers": answers}}
 
     async def abefore_model(self, state: State, runtime: Any) -> dict[str, Any] | None:
         return self.before_model(state, runtime)
 
-    def _question(self, tool: VideoTool, request: ToolCallRequest) -> tuple[Any, Any]:
-        return question_for(self._gated(self._fallback), tool, request.tool_call["args"])
+    def after_agent(self, state: State, runtime: Any) -> dict[str, Any] | None:
+        """A tool with `return_direct` ends the run without another call of the model."""
+        return self.before_model(state, runtime)
+
+    async def aafter_agent(self, state: State, runtime: Any) -> dict[str, Any] | None:
+        return self.before_model(state, runtime)
+
+    def _is_doubtful(self, result: ToolMessage) -> bool:
+        """A claim that is as surely false as a pass is true has been answered, not doubted."""
+        if not is_scored(result) or self._passes(result):
+            return False
+        scores = scores_of(result)
+        if scores["kind"] != "claim":
+            return True
+        denial = scores | {"confidence": 1 - scores["confidence"], "accepted": None}
+        return not gate.passes(denial, **self._thresholds)
+
+    @contextmanager
+    def _gating_fallback(self) -> Iterator[None]:
+        imposed = ImposedGate(self._thresholds, needs_pass=True)
+        imposed.hold_back_streams()
+        with imposed.applied(), suppress(LowConfidenceError):
+            yield
 
     def _blocked(self, request: ToolCallRequest) -> ToolMessage | None:
-        call, latest = request.tool_call, request.state.get("smartsight_round") or {"answers": {}}
-        video_tools = {tool.name for tool in request.runtime.tools if isinstance(tool, VideoTool)}
-        # A question that was asked alongside this call has no answer yet.
-        waiting = any(other["name"] in video_tools for other in _caller(request).tool_calls)
-        reliable = not waiting and all(answer is True for answer in latest["answers"].values())
-        if reliable or call["name"] in self._allow:
+        call = request.tool_call
+        if call["name"] in self._allow or _has_pass(request):
             return None
         return ToolMessage(_BLOCKED, tool_call_id=call["id"], name=call["name"], status="error")
 
     def _judged(
-        self, request: ToolCallRequest, result: ToolMessage, fallback: AIMessage | None
+        self, request: ToolCallRequest, result: _ToolResult, fallback: AIMessage | None
     ) -> Command[Any]:
-        outcome: bool | dict[str, Any] = result.status != "error"
+        given = _message_in(result, request)
+        artifact = given.artifact if isinstance(given.artifact, dict) else {}
         is_claim = isinstance(request.tool, VerifyClaimTool)
-        if fallback and not self._doubts(fallback):
-            artifact = {"text": fallback.text, "smartsight": scores_of(fallback) or None}
-            result = _reviewed(result, fallback.text, result.artifact | artifact, "fallback")
+        outcome: bool | dict[str, Any] = False
+        if given.status == "error":
+            message = given
+        elif self._passes(given):
+            message = given
+            outcome = True
+        elif fallback and self._fallback_passes(fallback) and _is_usable(fallback, is_claim):
+            answered = {"text": fallback.text, "smartsight": scores_of(fallback) or None}
+            message = _reviewed(given, fallback.text, artifact | answered, "fallback")
             outcome = not is_claim or replies.verdict("", fallback.text) is True
-        elif self._doubts(result):
-            held = result.artifact | {"smartsight": scores_of(result) | {"accepted": False}}
-            outcome, review = (
-                (held, "pending") if self._action == "interrupt" else (False, "blocked")
-            )
-            result = _reviewed(
-                result, _UNSUPPORTED if is_claim else _WITHHELD, held | {"text": None}, review
-            )
-        latest = {"id": _caller(request).id, "answers": {result.tool_call_id: outcome}}
-        return Command(update={"messages": [result], "smartsight_round": latest})
+        else:
+            held = artifact | {"smartsight": rejected_scores(given)}
+            review = "blocked"
+            if self._action == "interrupt" and is_scored(given):
+                outcome = held
+                review = "pending"
+            text = _UNSUPPORTED if is_claim else _WITHHELD
+            message = _reviewed(given, text, held | {"text": None}, review)
+        latest = {"id": _caller(request).id, "answers": {message.tool_call_id: outcome}}
+        command: Command[Any] = result if isinstance(result, Command) else Command()
+        update = dict(command.update or {})
+        others = [other for other in update.get("messages", []) if other is not given]
+        update |= {"messages": [message, *others], "smartsight_round": latest}
+        return replace(command, update=update)
+
+
+def _has_pass(request: ToolCallRequest) -> bool:
+    """Whether this call rests on a recorded pass, or the run has had nothing to do with a video."""
+    state = request.state
+    answers = answers_in(state)
+    # The record can lack a question that other middleware hid from it, so the messages count too.
+    if any(answers.get(call_id) is not True for call_id in _latest_questions(request)):
+        return False
+    if answers:
+        return round_passed(state)
+    if state.get("smartsight_video"):
+        return request.tool_call["id"] in state.get("smartsight_passed_calls", ())
+    return True
+
+
+def _latest_questions(request: ToolCallRequest) -> list[Any]:
+    """The ids of the latest video questions in this turn."""
+    video_tools = {tool.name for tool in request.runtime.tools if isinstance(tool, VideoTool)}
+    for message in reversed(request.state["messages"]):
+        if isinstance(message, HumanMessage):
+            break
+        calls = message.tool_calls if isinstance(message, AIMessage) else []
+        if questions := [call["id"] for call in calls if call["name"] in video_tools]:
+            return questions
+    return []
+
+
+def _is_usable(fallback: AIMessage, is_claim: bool) -> bool:
+    """A yes that its own scores find more likely wrong supports no claim."""
+    if is_claim and is_scored(fallback):
+        return gate.is_likely(scores_of(fallback)["confidence"])
+    return bool(fallback.text.strip())
+
+
+def _message_in(result: _ToolResult, request: ToolCallRequest) -> ToolMessage:
+    """Other middleware may have put the tool's message into a command."""
+    if isinstance(result, ToolMessage):
+        return result
+    call_id = request.tool_call["id"]
+    for message in dict(result.update or {}).get("messages", []):
+        if isinstance(message, ToolMessage) and message.tool_call_id == call_id:
+            return message
+    return ToolMessage("", tool_call_id=call_id, name=request.tool_call["name"])
 
 
 def _caller(request: ToolCallRequest) -> AIMessage:
     return next(m for m in reversed(request.state["messages"]) if isinstance(m, AIMessage))
+
+
+def _is_pending(message: ToolMessage, waiting: dict[str, Any]) -> bool:
+    """Some planners use the same ids in every round, so the id alone does not tell."""
+    review = message.artifact.get("review") if isinstance(message.artifact, dict) else None
+    return review == "pending" and message.tool_call_id in waiting
+
+
+def _decided(message: ToolMessage, held: dict[str, Any], approved: bool) -> ToolMessage:
+    if not approved:
+        return _reviewed(message, message.text, message.artifact, "rejected")
+    text = f"{held.get('text') or held.get('claim')}\n\nA person has approved this."
+    return _reviewed(message, text, held, "approved")
 
 
 def _reviewed(
