@@ -5,7 +5,7 @@ import os
 from collections.abc import Mapping
 from typing import Any, Self
 
-from pydantic import ConfigDict, Field, field_validator, model_validator
+from pydantic import ConfigDict, Field, SecretStr, field_validator, model_validator
 
 from smartsight import Options, SmartSight
 from smartsight.models.loading import context_tokens_of
@@ -36,6 +36,7 @@ class EngineSettings(Options, LoadOptions):
         exclude=True,
         description="a ready engine; options set on the adapter override the engine's",
     )
+    token: SecretStr | None = Field(default=None, exclude=True, description="for a private model")
     # A field, because frameworks copy an adapter for each call by its fields alone.
     loaded: LoadedEngines = Field(default_factory=LoadedEngines, exclude=True, repr=False)
 

@@ -6,6 +6,7 @@ import sys
 import threading
 
 import pytest
+from safetensors.torch import load_file, save_file
 
 from conftest import ROOT
 from helpers import clips
@@ -161,3 +162,17 @@ main(sys.argv[1:])
     assert (read(out), len(asked)) == (wanted, 3)
     printed, progress = capsys.readouterr()
     assert ("6 answered, 0 failed" in printed, "Asking: 6/6" in progress) == (True, True)
+
+
+def test_answers_from_other_weights_in_the_same_folder_are_refused(checkpoints, clip, tmp_path):
+    folder = shutil.copytree(checkpoints["qwen"], tmp_path / "model")
+    still_in_use = SmartSight(folder)
+    rows = [{"id": 1, "video": clip, "question": "What?"}]
+    saved = run_batch(rows, tmp_path / "out", folder, max_new_tokens=2)
+    assert saved[0]["batch"]["weights"] == still_in_use.fingerprint
+    weights = load_file(folder / "model.safetensors")
+    (folder / "model.safetensors").unlink()
+    save_file({name: 1.1 * value for name, value in weights.items()}, folder / "model.safetensors")
+    with pytest.raises(InputError, match="other weights"):
+        run_batch(rows, tmp_path / "out", folder, max_new_tokens=2)
+    assert read(tmp_path / "out") == saved

@@ -299,3 +299,11 @@ def test_the_moment_is_where_attention_most_exceeds_its_usual_share(engine, clip
     )
     assert engine.ask(clip, "What?", **options).moment_s == plain.times_s[1]
     assert plain.moment_s is engine.ask(clip, "What?", num_frames=4, **options).moment_s is None
+
+
+def test_a_rival_that_was_stopped_has_no_opinion_of_later_words(engine, clip, says, profile):
+    says("A red cat naps on my warm mat.")  # rivals stop after 12 tokens, a byte each
+    answer = engine.ask(clip, "What?", max_new_tokens=40, **profile(rule="greedy"))
+    agreement = {s.text: s.signals.get("agreement") for s in answer.spans if s.level == "word"}
+    assert agreement["cat"] == 1
+    assert agreement["warm"] is None

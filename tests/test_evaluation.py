@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from conftest import ROOT
 from helpers import clips
 from smartsight import InputError, SmartSight
 from smartsight.confidence.profile import Profile
@@ -253,3 +254,39 @@ def test_calibrate_asks_again_under_a_better_rule(
         "An owl",
         "A red cat sat down.",
     )
+
+
+def test_a_row_is_asked_again_once_its_video_has_changed(engine, tmp_path):
+    labels = write_labels(tmp_path / "labels.jsonl", ROWS[2:3], tmp_path / "a.avi")
+    confidences = []
+    for seed in (0, 1):
+        video = clips.write(tmp_path / "a.avi", clips.scenes(seed=seed))
+        _, [record], _ = evaluate(engine, read_items(labels), tmp_path / "records")
+        assert record.confidence == pytest.approx(engine.verify(video, "It moves."))
+        confidences.append(record.confidence)
+    assert confidences[0] != confidences[1]
+
+
+@pytest.mark.parametrize(("num_frames", "still_calibrated"), [(8, True), (4, False)])
+def test_a_new_profile_keeps_what_it_did_not_fit(example, num_frames, still_calibrated):
+    shipped = Profile.load(ROOT / "core/smartsight/confidence/profiles/smolvlm2-500m.json")
+    header, (_, _, claim, _) = example
+    settings = shipped.settings.model_copy(update={"num_frames": num_frames})
+    header = header.model_copy(update={"weights": shipped.weights, "settings": settings})
+    records = [claim.model_copy(update={"id": str(n), "truth": n % 2}) for n in range(30)]
+    profile = calibration.fit(header, records)
+    assert profile.formulas["claim"].examples == 30
+    assert calibration.best_rule(header, records) == profile.rule == shipped.rule
+    assert bool(profile.usual_attention) == still_calibrated
+    for kind in ("choice", "yes_no", "open", "word"):
+        assert profile.formulas[kind].terms == shipped.formulas[kind].terms
+        assert (profile.formulas[kind].examples > 0) == still_calibrated
+
+
+def test_calibrating_says_why_rows_did_not_count(example):
+    header, (choice, yes_no, claim, _) = example
+    with pytest.raises(InputError) as caught:
+        calibration.fit(header, [choice] * 3 + [yes_no] * 2 + [claim] * 30)
+    assert "choice: 3 rows do not count, as a kind needs 30" in str(caught.value)
+    assert "yes_no: 2 rows do not count, as their answers are of another kind" in str(caught.value)
+    assert "claim: 30 rows do not count, as all have the same outcome" in str(caught.value)

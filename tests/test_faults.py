@@ -2,9 +2,13 @@
 
 import math
 import os
+import shutil
 import subprocess
 import sys
 import textwrap
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -13,9 +17,10 @@ import torch
 from conftest import ROOT
 from helpers import clips
 from helpers.checks import assert_same_answer
-from smartsight import Message, ModelError, OutOfMemoryError, ToolResult
+from smartsight import CancelledError, Message, ModelError, OutOfMemoryError, ToolResult
 from smartsight.confidence.probes import Probes
 from smartsight.decoding.workspace import Rows
+from smartsight_integrations.cli import main
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's limits and devices")
 EARLY = {"vav_ratio": 1e6, "vav_window": 2, "min_new_tokens": 24}
@@ -165,7 +170,12 @@ def test_memory_is_flat_over_a_thousand_videos(checkpoints, tmp_path):
 
 def command(*arguments, setup="", **keywords):
     code = f"import sys; {setup}\nfrom smartsight_integrations.cli import main; sys.exit(main())"
-    keywords = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True} | keywords
+    keywords = {
+        "stdout": subprocess.PIPE,
+        "stderr": subprocess.PIPE,
+        "text": True,
+        "timeout": 200,
+    } | keywords
     return subprocess.run([sys.executable, "-c", code, *map(str, arguments), "--quiet"], **keywords)
 
 
@@ -190,6 +200,94 @@ def test_a_full_disk_is_one_line(checkpoints, clip):
     with open("/dev/full", "w") as full:  # noqa: PTH123
         result = command("ask", clip, "What?", "--model", checkpoints["qwen"], stdout=full)
     assert_one_line(result, "No space left")
+
+
+@on_linux
+def test_a_full_disk_names_the_path(checkpoints, clip, tmp_path, capsys):
+    (report := tmp_path / "why.html").symlink_to("/dev/full")
+    arguments = "ask", clip, "What?", "--model", checkpoints["qwen"], "--report", report
+    assert main([*map(str, arguments), "--max-new-tokens=2"]) == 1
+    assert f"No space left on device: '{report}'" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("reply", ["503", "silence"])
+def test_cached_models_load_with_one_request_to_a_hub_that_is_down(
+    server, checkpoints, encoder, clip, tmp_path, reply
+):
+    done = threading.Event()
+    server.otherwise = (503, {}, b"") if reply == "503" else lambda _: done.wait(60)
+    for name, folder in (("model", checkpoints["qwen"]), ("siglip", encoder)):
+        shutil.copytree(folder, tmp_path / f"hub/models--own--{name}/snapshots/{'a' * 40}")
+        (tmp_path / f"hub/models--own--{name}/refs").mkdir()
+        (tmp_path / f"hub/models--own--{name}/refs/main").write_text("a" * 40)
+    environment = {n: v for n, v in os.environ.items() if not n.upper().startswith("HF_")}
+    environment |= {"HF_ENDPOINT": server.url, "HF_HOME": str(tmp_path), "NO_PROXY": "*"}
+    index = f"Library({str(tmp_path)!r}, encoder='own/siglip').add({str(clip)!r})"
+    setup = f"from smartsight import Library; assert {index}.added"
+    result = command("ask", clip, "What?", "--model", "own/model", env=environment, setup=setup)
+    done.set()
+    assert result.returncode == 0, result.stderr
+    assert len([path for path, _ in server.requests if "/own/" in path]) == 1
+
+
+def test_the_second_models_download_holds_up_no_call_and_can_be_cancelled(
+    engine, clip, profile, monkeypatch
+):
+    started, downloaded, cancel = threading.Event(), threading.Event(), threading.Event()
+
+    def download(*_):
+        started.set()
+        downloaded.wait(60)
+        raise OSError
+
+    monkeypatch.setattr("smartsight.retrieval.encoder.ImageTextEncoder", download)
+    monkeypatch.setattr("smartsight.retrieval.encoder._loads", {})
+    options = profile(claim={"image_text": 1})
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(engine.verify, clip, "It moves.", cancel=cancel, **options)
+        assert started.wait(60)
+        assert engine.ask(clip, "What?", timeout_s=30).text
+        cancel.set()
+        assert isinstance(waiting.exception(30), CancelledError)
+    downloaded.set()
+    assert engine.ask(clip, "What?", timeout_s=30).text
+
+
+@on_linux
+def test_a_forked_child_answers_as_its_parent_does(checkpoints, clip):
+    code = """
+        import asyncio, multiprocessing, sys, torch
+        from smartsight import SmartSight
+
+        torch.set_num_threads(2)
+        engine = SmartSight(sys.argv[1], max_new_tokens=4, seed=0)
+
+        def ask():
+            engine.cache.clear()
+            torch.ones(2**20).exp()  # large enough to need OpenMP's threads
+            plain = engine.ask(sys.argv[2], "What?")
+            awaited = asyncio.run(engine.aask(sys.argv[2], "Who?"))
+            print(plain.token_ids, awaited.token_ids, flush=True)
+
+        ask()
+        child = multiprocessing.get_context("fork").Process(target=ask, daemon=True)
+        child.start()
+        child.join(60)
+    """
+    arguments = [sys.executable, "-c", textwrap.dedent(code), checkpoints["qwen"], clip]
+    parent, child = subprocess.check_output(arguments, text=True).splitlines()
+    assert child == parent
+
+
+def test_each_conversation_of_many_has_its_own_timeout(engine, clip, monkeypatch):
+    now = [time.monotonic()]
+    monkeypatch.setattr("time.monotonic", lambda: now[0])
+
+    def pass_time(progress):
+        now[0] += 1000 * (progress.stage == "prefilling")
+
+    conversations = [clips.turn(clip, f"Question {number}?") for number in range(4)]
+    assert len(engine.chat_many(conversations, timeout_s=2500, on_progress=pass_time)) == 4
 
 
 def test_a_missing_extra_is_one_line(tmp_path):

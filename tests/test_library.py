@@ -9,6 +9,7 @@ import subprocess
 import sys
 from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -119,12 +120,114 @@ def test_a_replaced_video_is_never_answered_from(library, videos, engine):
         library.ask("What is red here?", engine)
 
 
-def test_an_unmounted_disk_keeps_its_videos(library, videos, tmp_path):
-    with closing(sqlite3.connect(tmp_path / "store/library.sqlite")) as database, database:
-        database.execute("UPDATE videos SET disk = 'another'")
-    shutil.rmtree(videos)
-    videos.mkdir()
-    assert names(library.add(videos).failed) == names(library.videos()) == ["sea.avi", "two.avi"]
+@pytest.fixture
+def usb(tmp_path, monkeypatch):
+    """A folder whose contents report another device than the store's, always the same one."""
+    mount_point, real = tmp_path / "media/usb", Path.stat
+
+    def stat(path, **options):
+        found = real(path, **options)
+        if not path.is_relative_to(mount_point):
+            return found
+        fields = {name: getattr(found, name) for name in dir(found) if name.startswith("st_")}
+        return SimpleNamespace(**fields | {"st_dev": found.st_dev + 1})
+
+    mount_point.mkdir(parents=True)
+    monkeypatch.setattr(Path, "stat", stat)
+    monkeypatch.setattr("smartsight.video.video._SETTLED_NS", 0)
+    return mount_point
+
+
+@pytest.mark.parametrize("added", ["media", "media/usb"])
+def test_a_disk_that_takes_anothers_number_does_not_delete_its_videos(
+    tmp_path, usb, colours, added
+):
+    library = Library(tmp_path / "store")
+    write_colours(usb / "a.avi", red=2)
+    write_colours(usb / "both.avi", blue=2)
+    library.add(tmp_path / added)
+    unplugged = usb.rename(tmp_path / "unplugged")
+    usb.mkdir()
+    write_colours(usb / "b.avi", green=3)
+    shutil.copy(unplugged / "both.avi", usb)
+    for _ in range(2):
+        assert names(library.add(tmp_path / added).failed) == ["a.avi"]
+    assert names(library.videos()) == ["a.avi", "b.avi", "both.avi"]
+    assert names(library.add(tmp_path / added, prune=True).removed) == ["a.avi"]
+
+
+def test_a_video_deleted_from_a_disk_that_is_still_there_is_dropped(tmp_path, usb, colours):
+    library = Library(tmp_path / "store")
+    library.add([write_colours(usb / "a.avi", red=2), write_colours(usb / "b.avi", green=3)])
+    (usb / "a.avi").unlink()
+    assert names(library.add(usb).removed) == ["a.avi"]
+
+
+def test_whatever_one_file_raises_the_others_are_indexed(tmp_path, videos, colours, monkeypatch):
+    def pictures(pixels, quick=False, real=colours.pictures):
+        return real(pixels) if pixels[0][0, 0, 2] > 100 else 1 / 0
+
+    monkeypatch.setattr(colours, "pictures", pictures)
+    changes = Library(tmp_path / "store").add(videos)
+    assert names(changes.added) == ["sea.avi"]
+    assert "two.avi': ZeroDivisionError" in changes.failed[str(videos / "two.avi")]
+
+
+def test_skipped_files_are_counted_and_named(library, videos):
+    for name in ("talk.mp3", "talk.srt", "more/sea.de.srt"):
+        (videos / name).write_text("00:00:01,000 --> 00:00:02,000\nHello.")
+    (videos / "two.srt").write_text("00:20:01,000 --> 00:20:02,000\nOf another video.")
+    changes = library.add(videos)
+    assert names(changes.skipped) == ["sea.de.srt", "talk.mp3", "talk.srt", "two.srt"]
+    assert "past the end" in changes.skipped[str(videos / "two.srt")]
+    assert str(changes).endswith("0 failed, 4 skipped")
+
+
+SAID = [
+    "Our new feature ships today",
+    "Will joined the team in May",
+    "Je vais à l'école demain",
+    "我的小猫很可爱",
+    "집에 가요",
+    "आज दाल बनाते हैं",
+    "Mr O'Connor signed it",
+    "ฉันรักแมวมาก",
+    "Happy new year",
+    "What is the time?",
+]
+
+
+@pytest.mark.parametrize(
+    ("query", "found"),
+    [
+        ("feature", 0),
+        ("Where do they discuss the new feature?", 0),
+        ("Will", 1),
+        ("May", 1),
+        ("When did Will join?", 1),
+        ("école", 2),
+        ("ECOLE", 2),
+        ("猫", 3),
+        ("집", 4),
+        ("दाल", 5),
+        ("O\u2019Connor", 6),
+        ("แมว", 7),
+        ("दिल", None),
+        ("O'Brien", None),
+        ("What is the password?", None),
+    ],
+)
+def test_text_search_finds_words_and_not_their_lookalikes(tmp_path, colours, query, found):
+    segments = [Segment("", 30 * n, 30 * n + 1, text) for n, text in enumerate(SAID)]
+    vectors = np.tile(np.float32([1, 0, 0, 0, 0, 0]), (len(SAID), 1))
+    Store(tmp_path).put(Entry("/a.avi", "", "", 0, "", "", 20, ""), segments, vectors)
+    relevant = [hit.segment.text for hit in Library(tmp_path).search(query) if hit.relevance >= 0.3]
+    assert relevant == ([] if found is None else [SAID[found]])
+
+
+def test_only_a_store_with_a_mirror_remembers_what_it_dropped(library, videos, tmp_path):
+    library.remove(videos)
+    assert Store(tmp_path / "store").dropped() == []
 
 
 def test_an_option_that_is_left_out_stays_as_it_was(library, videos, tmp_path):
@@ -178,6 +281,7 @@ def test_a_store_of_format_1_opens(tmp_path, colours):
         database.executescript((ROOT / "tests/formats/library-1.sql").read_text())
     library = Library(tmp_path)
     assert (top(library, "green"), top(library, "tulip")) == (("two.avi", 3, 7), ("sea.avi", 0, 5))
+    assert Store(tmp_path).term_counts(["the"]) == ({"the": 1}, 1)  # its terms are made again
 
 
 def test_a_full_disk_is_named_and_loses_nothing(library, videos, monkeypatch):

@@ -1,22 +1,33 @@
 """`VideoLibrary`, and each of its parts alone in a LlamaIndex pipeline."""
 
 import asyncio
+import copy
 import json
+import pickle
 import threading
 
 import pytest
 from llama_index.core import Settings, SimpleDirectoryReader, VectorStoreIndex
+from llama_index.core.agent.workflow import FunctionAgent
 from llama_index.core.base.response.schema import AsyncStreamingResponse, Response
-from llama_index.core.callbacks import CallbackManager, CBEventType, LlamaDebugHandler
-from llama_index.core.llms import MockLLM
+from llama_index.core.callbacks import (
+    CallbackManager,
+    CBEventType,
+    LlamaDebugHandler,
+    TokenCountingHandler,
+)
+from llama_index.core.llms import ChatMessage, CompletionResponse, MockLLM, TextBlock, VideoBlock
+from llama_index.core.memory import Memory
 from llama_index.core.query_engine import RetrieverQueryEngine
+from llama_index.core.retrievers import QueryFusionRetriever
 from llama_index.core.schema import NodeWithScore, TextNode
 from llama_index.core.vector_stores import MetadataFilter, MetadataFilters, SimpleVectorStore
 from llama_index.vector_stores.qdrant import QdrantVectorStore
+from pydantic import BaseModel
 from qdrant_client import QdrantClient
 
 from helpers.colours import write_colours
-from smartsight import InputError, LowConfidenceError, SmartSight, Video, VideoError
+from smartsight import InputError, LowConfidenceError, Message, SmartSight, Video, VideoError
 from smartsight.confidence.gate import REFUSAL
 from smartsight.library.inquiry import NOT_FOUND
 from smartsight_integrations.llama_index import (
@@ -219,9 +230,161 @@ def test_the_parts_work_in_a_stock_pipeline(videos, colours, llm, library):
     assert str(engine.query("Is there a horse?")) == NOT_FOUND
 
 
-def test_a_node_without_video_is_an_error_for_the_synthesizer(llm):
-    with pytest.raises(InputError, match="not a range of a video"):
-        VideoSynthesizer(llm).synthesize("What?", [NodeWithScore(node=TextNode(text="Words."))])
+def test_other_documents_in_the_folder_do_not_displace_the_videos(videos, colours, llm):
+    for name in ("results.jsonl", "notes.txt", "why.html"):
+        (videos / name).write_text(f'{{"question": "{GREEN}", "start_s": 1, "end_s": 2}}')
+    reader = SimpleDirectoryReader(videos, file_extractor=VideoReader().as_file_extractor())
+    index = VectorStoreIndex.from_documents(reader.load_data(), embed_model=VideoEmbedding())
+    for count in (1, 5):
+        engine = RetrieverQueryEngine(
+            index.as_retriever(similarity_top_k=count), VideoSynthesizer(llm)
+        )
+        assert places(engine.query(GREEN).source_nodes) == [("two.avi", 3, 7)]
+
+
+def test_texts_still_rank_among_themselves(colours):
+    nodes = [TextNode(text=f"a {colour} wall") for colour in ("red", "green", "blue")]
+    retriever = VectorStoreIndex(nodes, embed_model=VideoEmbedding()).as_retriever()
+    assert retriever.retrieve("green")[0].text == "a green wall"
+
+
+def test_a_node_with_half_a_range_is_an_error(llm):
+    node = TextNode(text="Words.", metadata={"file_path": "a.mp4", "start_s": 0})
+    with pytest.raises(InputError, match="lacks end_s"):
+        VideoSynthesizer(llm).synthesize("What?", [NodeWithScore(node=node)])
+
+
+@pytest.mark.parametrize(
+    ("extra", "changes"),
+    [
+        ({"note": "Two\n\nparagraphs.\nstart_s: 1"}, {}),
+        ({}, {"metadata_template": "{key}={value};", "metadata_separator": " "}),
+        ({}, {"text_template": "{content}\n\n[{metadata_str}]"}),
+        ({}, {"excluded_embed_metadata_keys": ["file_path", "start_s", "end_s", "digest"]}),
+    ],
+)
+def test_a_node_is_embedded_by_its_frames_however_its_metadata_is_shown(
+    tmp_path, colours, extra, changes
+):
+    video = write_colours(tmp_path / "caf\u00e9 #1, 50%.avi", red=3, green=4)
+    wanted = [node.embedding for node in VideoEmbedding()(VideoReader().load_data(video))]
+    documents = [d.model_copy(update=changes) for d in VideoReader().load_data(video, extra)]
+    index = VectorStoreIndex.from_documents(documents, embed_model=VideoEmbedding())
+    assert list(index.vector_store.data.embedding_dict.values()) == wanted
+
+
+def test_a_node_whose_metadata_is_all_hidden_is_not_embedded_by_its_label(videos, colours):
+    [document, _] = VideoReader().load_data(videos / "two.avi")
+    document.excluded_embed_metadata_keys = list(document.metadata)
+    with pytest.raises(InputError, match="Leave video_range out"):
+        VideoEmbedding()([document])
+
+
+@pytest.mark.parametrize("mode", ["simple", "reciprocal_rerank"])
+def test_results_of_several_queries_fuse(library, mode):
+    class Rewriter(MockLLM):
+        def complete(self, *args, **kwargs):
+            return CompletionResponse(text="a green wall")
+
+    fusion = QueryFusionRetriever(
+        [library.as_retriever()],
+        Rewriter(),
+        mode=mode,
+        num_queries=2,
+        similarity_top_k=9,
+        use_async=False,
+    )
+    assert len(fusion.retrieve(GREEN)) == 3
+    response = RetrieverQueryEngine(fusion, VideoSynthesizer(library.llm)).query(GREEN)
+    assert places(response.source_nodes) == [("two.avi", 3, 7)]
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_a_query_counts_tokens_and_has_the_system_prompt(library, videos, engine, route):
+    counter = TokenCountingHandler(tokenizer=str.split)
+    ask(
+        library,
+        route,
+        GREEN,
+        system_prompt="Be brief.",
+        callback_manager=CallbackManager([counter]),
+    )
+    video = Video(videos / "two.avi", start_s=3, end_s=7)
+    wanted = engine.chat([Message("system", "Be brief."), Message("user", [video, GREEN])])
+    assert counter.prompt_llm_token_count == wanted.usage.input_tokens
+    assert counter.completion_llm_token_count == wanted.usage.output_tokens
+
+
+def test_an_llm_event_has_no_rejected_text(library, says):
+    says("A burglar.")
+    counter = TokenCountingHandler(tokenizer=str.split)
+    ask(library, "query", GREEN, min_confidence=1, callback_manager=CallbackManager([counter]))
+    assert [event.completion for event in counter.llm_token_counts] == [f"assistant: {REFUSAL}"]
+
+
+def test_a_chat_engine_takes_a_memory(library):
+    memory = Memory.from_defaults(tokenizer_fn=str.split)
+    library.as_chat_engine(memory=memory).chat(GREEN)
+    assert memory.get_all()[0].content == GREEN
+
+
+COPIES = {
+    "pickle": lambda llm: pickle.loads(pickle.dumps(llm)),
+    "deepcopy": copy.deepcopy,
+    "dict": lambda llm: SmartSightLLM.from_dict(llm.to_dict()),
+    "json": lambda llm: SmartSightLLM.from_json(llm.to_json()),
+}
+
+
+@pytest.mark.parametrize("copied", COPIES)
+def test_a_copy_of_the_llm_keeps_its_policy(library, copied):
+    assert str(library.as_query_engine(COPIES[copied](library.llm)).query("A horse?")) == NOT_FOUND
+    raising = SmartSightLLM(model=library.llm.model, on_low_confidence="raise")
+    with pytest.raises(LowConfidenceError):
+        library.as_query_engine(COPIES[copied](raising)).query("A horse?")
+
+
+def test_a_pickled_engine_still_abstains(library, engine):
+    assert library.ask("A horse?", pickle.loads(pickle.dumps(engine))).answer.text == NOT_FOUND
+
+
+def test_the_token_is_not_written_out():
+    assert "hf_secret" not in SmartSightLLM(token="hf_secret").to_json()
+
+
+@pytest.mark.parametrize("route", ["chat", "stream_chat"])
+@pytest.mark.parametrize(("least", "passing"), [(1, False), (0.5, True)])
+def test_the_evaluator_reads_a_chat_engines_scores(library, llm, sure, route, least, passing):
+    sure(0.7)
+    response = getattr(library.as_chat_engine(min_confidence=least), route)(GREEN)
+    if route == "stream_chat":
+        list(response.response_gen)
+    result = ConfidenceEvaluator(0, llm=llm).evaluate_response(GREEN, response)
+    assert (result.passing, result.score) == (passing, 0.7)
+
+
+@pytest.mark.parametrize("text", [REFUSAL, NOT_FOUND])
+def test_the_evaluator_never_passes_a_refusal(llm, clip, text):
+    assert ConfidenceEvaluator(0, llm=llm).evaluate(GREEN, text, videos=[clip]).passing is False
+
+
+@pytest.mark.parametrize(("least", "wanted"), [(1, None), (0, {"people": 2})])
+@pytest.mark.filterwarnings("ignore:There was a problem")
+async def test_an_agent_makes_no_object_of_a_refusal(engine, clip, says, least, wanted):
+    class Count(BaseModel):
+        people: int
+
+    says('{"people": 2}')
+    llm = SmartSightLLM(engine=engine, min_confidence=least, on_low_confidence="abstain")
+    question = ChatMessage(blocks=[VideoBlock(path=clip), TextBlock(text="How many?")])
+    output = await FunctionAgent(llm=llm, output_cls=Count).run(question)
+    assert output.structured_response == wanted
+
+
+def test_the_evaluator_scores_yes_as_the_engine_does(llm, engine, clip, says):
+    says("Yes.")
+    score = ConfidenceEvaluator(llm=llm).evaluate("Is it green?", "Yes.", videos=[clip]).score
+    assert score == pytest.approx(engine.ask(clip, "Is it green?").confidence)
 
 
 def test_a_chat_keeps_the_video_and_the_scores(library, says):

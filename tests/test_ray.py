@@ -136,3 +136,8 @@ def test_a_pool_has_one_model_for_each_gpu_and_fits_its_nodes(runner, nodes, wan
 def test_more_workers_than_gpus_are_refused():
     with pytest.raises(InputError, match="1 GPUs for 2 workers"):
         RayRunner(workers=2).pool([{"CPU": 8, "GPU": 1}])
+
+
+def test_a_client_address_gets_advice():
+    with pytest.raises(InputError, match="ray job submit"):
+        list(RayRunner("ray://127.0.0.1:1")(iter, [1]))

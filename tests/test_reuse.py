@@ -145,7 +145,7 @@ def test_the_cache_keeps_to_its_limit_and_drops_the_oldest(engine):
 
 def test_stored_tensors_hold_no_more_memory_than_is_counted(engine, clip):
     engine.ask(clip, "What?")
-    tensors = [v for _, e in engine.cache.items() for v in vars(e).values() if hasattr(v, "grad")]
+    tensors = [v for e in engine.cache.values() for v in vars(e).values() if hasattr(v, "grad")]
     assert 0 < sum(t.untyped_storage().nbytes() for t in tensors) <= engine.cache.nbytes
 
 

@@ -16,7 +16,9 @@ from smartsight.control import Control
 from smartsight.options import IndexOptions
 from smartsight.retrieval import cuts, speech, terms
 from smartsight.retrieval.segments import split
-from smartsight.retrieval.subtitles import Cue, Sidecars, read_subtitles
+from smartsight.retrieval.sidecars import Sidecars
+from smartsight.retrieval.subtitles import Cue, read_subtitles
+from smartsight.retrieval.transcript import choose_sidecar
 
 needs_ffmpeg = pytest.mark.skipif(not which("ffmpeg"), reason="needs the ffmpeg command")
 SRT = """1
@@ -35,7 +37,7 @@ NOTE not a cue
 
 first
 00:01.000 --> 00:02.500 align:start
-<v Ann>Café &amp; tea
+<c.loud>Café &amp; tea
 at <00:02.000>3 &lt; 4
 
 NOTE nor this
@@ -49,7 +51,9 @@ CUES = [Cue(1, 2.5, "Café & tea at 3 < 4"), Cue(4, 5, "42")]
 
 
 def segments(path, **options):
-    found = split(path, Sidecars().of(path), IndexOptions(**options), Control())
+    found = split(
+        path, choose_sidecar(path, Sidecars().of(path))[0], IndexOptions(**options), Control()
+    )
     return [(own.start_s, own.end_s, own.text) for own, _ in found]
 
 
@@ -90,6 +94,9 @@ SAVED_AS = {
     "Windows line ends": lambda text: text.replace("\n", "\r\n").encode(),
     "UTF-16": lambda text: text.encode("utf-16"),
     "blank lines": lambda text: ("\n" + text.replace("\n\n", "\n \n\n") + "\n\n").encode(),
+    "doubled line ends": lambda text: text.replace("\n", "\r\r\n").encode(),
+    "Mac line ends": lambda text: text.replace("\n", "\r").encode(),
+    "short times": lambda text: text.replace(",000", "").replace(",500", ".5").encode(),
     "no last line end": lambda text: text.rstrip().encode(),
 }
 
@@ -107,14 +114,99 @@ def test_subtitles_read_the_same_however_they_were_saved(tmp_path, text, saved_a
     ("content", "cause"),
     [
         (SRT.replace("00:00:04,000", "00:00:x4").encode(), "line 7: expected a time"),
-        (SRT.encode("cp1252"), "line 3: this is not UTF-8"),
-        (b"\nJust a note.", "line 2: these are not SRT"),
+        (VTT.replace("00:04.000", "00:x4").encode(), "line 15: expected a time"),
+        (b"\nJust a note.", "these are not SRT"),
     ],
 )
 def test_bad_subtitles_give_the_line(tmp_path, content, cause):
     (path := tmp_path / "a.srt").write_bytes(content)
     with pytest.raises(InputError, match=cause):
         read_subtitles(path)
+
+
+def cue(text, start="00:00:01,000", end="00:00:03,000"):
+    return f"1\n{start} --> {end}\n{text}\n\n"
+
+
+ASS = """[Script Info]
+ScriptType: v4.00+
+
+[Events]
+Format: Layer, Start, End, Style, Name, MarginL, MarginR, MarginV, Effect, Text
+Dialogue: 0,0:00:01.00,0:00:03.00,Default,Ann,0,0,0,,{\\i1}Hot{a note},\\Nso wait\\hhere
+Dialogue: 0,0:00:04.00,0:00:05.00,Default,,0,0,0,,{\\p1}m 0 0 l 100 0{\\p0}
+"""
+
+
+@pytest.mark.parametrize(
+    ("content", "texts"),
+    [
+        (cue("if x<y and y>z, or a<b and b>c"), ["if x<y and y>z, or a<b and b>c"]),
+        (cue('<font color="red">use List<String></font>'), ["use List<String>"]),
+        (cue("The code is\n4821") + cue("1987", "00:00:04,000"), ["The code is 4821", "1987"]),
+        (
+            "WEBVTT\n\n00:01.000 --> 00:03.000\nIt is\n4821\n\n00:03.000 --> 00:04.000\n7",
+            ["It is 4821", "7"],
+        ),
+        (
+            "WEBVTT\n\nab/7-0\n00:01.000 --> 00:03.000\n<v Mara Quill>Hello.</v>",
+            ["Mara Quill: Hello."],
+        ),
+        (
+            "WEBVTT\n00:01.000 --> 00:03.000\n \none\nmore\n00:04,000 --> 00:05,000\ntwo",
+            ["one more", "two"],
+        ),
+        ("0:00:01.000,0:00:03.000\nThe kiln\nis hot\n", ["The kiln is hot"]),
+        (ASS, ["Ann: Hot, so wait here"]),
+    ],
+)
+def test_subtitles_keep_all_that_is_said(tmp_path, content, texts):
+    (path := tmp_path / "a.srt").write_text(content, "utf-8")
+    assert [found.text for found in read_subtitles(path)] == texts
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("Le café est prêt", "cp1252"),
+        ("The kiln is hot. It\u2019s ready", "cp1252"),
+        ("今天天气很好", "gbk"),
+        ("今日はいい天気ですね", "shift_jis"),
+        ("Привет, как дела?", "cp1251"),
+    ],
+)
+def test_legacy_encodings_are_read(tmp_path, text, encoding):
+    (path := tmp_path / "a.srt").write_bytes(cue(text).encode(encoding))
+    assert read_subtitles(path) == [Cue(1, 3, text)]
+
+
+@pytest.mark.parametrize("hour", ["01", "10"])
+def test_cues_timed_from_an_editors_first_hour_are_moved_to_the_video(tmp_path, hour):
+    video = write_colours(tmp_path / "a.avi", red=3, green=4)
+    video.with_suffix(".srt").write_text(cue("Hot", f"{hour}:00:04,000", f"{hour}:00:05,000"))
+    assert segments(video) == [(0, 3, ""), (3, 7, "Hot")]
+
+
+def test_telemetry_gives_way_to_speech(tmp_path):
+    video = write_colours(tmp_path / "a.avi", red=4)
+    form = "HOME(1.5,2.5) GPS(1.{0},2.{0},19) ISO:100"
+    readings = (cue(form.format(n), f"00:00:0{n},000", f"00:00:0{n + 1},000") for n in range(4))
+    video.with_suffix(".SRT").write_text("".join(readings))
+    assert segments(video) == [(0, 4, "")]
+    video.with_suffix(".en.srt").write_text(cue("Take off"))
+    assert segments(video) == [(0, 4, "Take off")]
+
+
+@needs_ffmpeg
+def test_forced_subtitles_do_not_displace_the_full_ones(tmp_path):
+    source = write_colours(tmp_path / "source.avi", red=9)
+    (full := tmp_path / "full.srt").write_text(
+        "".join(cue(f"Line {n}", f"00:00:0{n},000", f"00:00:0{n},500") for n in range(4))
+    )
+    (signs := tmp_path / "a.en.forced.srt").write_text(cue("SIGN"))
+    streams = "-map", 0, "-map", 1, "-map", 2, "-disposition:s:0", "default"
+    ffmpeg("-i", source, "-i", signs, "-i", full, *streams, video := tmp_path / "a.mkv")
+    assert segments(video) == [(0, 9, "Line 0\nLine 1\nLine 2\nLine 3")]
 
 
 def test_rolling_captions_say_each_line_once(tmp_path):
@@ -131,13 +223,21 @@ def test_rolling_captions_say_each_line_once(tmp_path):
         ("a.en.forced.srt a.en.srt", "a.en.srt"),
         ("a.one.srt a.one.mp4", None),
         ("a.mp4.srt", "a.mp4.srt"),
+        ("a.English.srt a.Deutsch.srt", "a.English.srt"),
+        ("a.transcript.vtt", "a.transcript.vtt"),
+        ("a.zh-Hans-CN.srt", "a.zh-Hans-CN.srt"),
+        ("a.es-419.ass", "a.es-419.ass"),
+        ("a_en.sbv", "a_en.sbv"),
+        ("a.en.forced.srt a.de.srt", "a.de.srt"),
+        ("a_and_b.srt", None),
+        ("a.b.mp4 a.b.en.srt", None),
         ("a.part2.srt ab.srt a.txt", None),
     ],
 )
 def test_which_subtitle_file_goes_with_a_video(tmp_path, names, chosen):
     for name in names.split():
         (tmp_path / name).touch()
-    assert Sidecars().of(tmp_path / "a.mp4") == (chosen and tmp_path / chosen)
+    assert Sidecars().of(tmp_path / "a.mp4")[:1] == ([tmp_path / chosen] if chosen else [])
 
 
 @needs_ffmpeg
@@ -152,7 +252,7 @@ def test_subtitles_beside_or_inside_become_their_segments_text(tmp_path, inside)
 
 
 def test_terms_ignore_endings_and_accents_and_split_unspaced_scripts():
-    assert terms.query_terms("What did he say about the cafes?") <= terms.terms("A CAFÉ opened.")
+    assert terms.terms("cafes") <= terms.terms("A CAFÉ opened.")
     assert terms.terms("密码") <= terms.terms("无线密码是郁金香")
 
 

@@ -35,9 +35,9 @@ class ByteCache:
             while self.nbytes > self.limit_bytes:
                 self._remove(next(iter(self._entries)))
 
-    def items(self) -> list[tuple[Hashable, Any]]:
+    def values(self) -> list[Any]:
         with self._lock:
-            return list(self._entries.items())
+            return list(self._entries.values())
 
     def clear(self) -> None:
         with self._lock:

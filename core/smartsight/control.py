@@ -2,15 +2,13 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from smartsight.errors import CancelledError, TimedOutError
 
 Stage = Literal["reading", "encoding", "prefilling", "sampling", "finishing", "checking"]
-_LOCK_POLL_S = 0.05
 
 
 class Progress(NamedTuple):
@@ -33,16 +31,6 @@ class Control:
         if self.on_progress:
             self.on_progress(Progress(stage, done, total))
         self.raise_if_stopped()
-
-    @contextmanager
-    def holding(self, lock: "threading.RLock") -> Iterator[None]:
-        """Hold the lock. A call that is waiting its turn can be cancelled too."""
-        while not lock.acquire(timeout=_LOCK_POLL_S):
-            self.raise_if_stopped()
-        try:
-            yield
-        finally:
-            lock.release()
 
     def raise_if_stopped(self) -> None:
         if self.cancel and self.cancel.is_set():

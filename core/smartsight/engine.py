@@ -2,8 +2,10 @@
 
 import os
 import threading
+import time
 from collections import defaultdict
 from collections.abc import AsyncGenerator, Callable, Generator, Hashable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, Literal, overload
 
@@ -57,7 +59,6 @@ class SmartSight:
         self.cache = self._runtime.cache(self.load_options.cache_bytes)
         self.model_name: str = self._runtime.model.network.name_or_path
         self.context_tokens = self._runtime.model.context_tokens
-        self.worker = self._runtime.worker
         self.device, self.dtype = self._runtime.device, self._runtime.dtype
 
     def __repr__(self) -> str:
@@ -65,7 +66,7 @@ class SmartSight:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy loads the model again, or shares it within one process."""
-        return partial(self._recipe, **self.options.model_dump()), ()
+        return partial(self._recipe, **self.options.model_dump(exclude_unset=True)), ()
 
     def ask(self, video: Video | VideoSource, question: str, **options: Any) -> Answer:
         return self.chat(_one_turn(video, question), **options)
@@ -82,6 +83,14 @@ class SmartSight:
             self._runtime, CallCache(self.cache), _one_turn(video, claim), settings, control
         )
         return Verdict(call.verify(claim))
+
+    def chance_of_yes(self, video: Video | VideoSource, question: str, **options: Any) -> float:
+        """The probability that the true answer to a yes/no question is yes."""
+        settings, control = self._settings(**options)
+        messages = _one_turn(video, question)
+        return Call(
+            self._runtime, CallCache(self.cache), messages, settings, control
+        ).chance_of_yes()
 
     def candidates(
         self, messages: Conversation, count: int, **options: Any
@@ -137,6 +146,7 @@ class SmartSight:
         results: dict[int, Answer | SmartSightError] = {}
         for index in _grouped_by_video(conversations):
             cache.next_conversation()
+            control = replace(control, started_s=time.monotonic())  # each has its own timeout_s
             try:
                 answer = Call(
                     self._runtime, cache, conversations[index], settings, control
@@ -167,28 +177,19 @@ class SmartSight:
             return encode_text(self._runtime.model, text)
 
     async def aask(self, video: Video | VideoSource, question: str, **options: Any) -> Answer:
-        return await aio.call(
-            self.worker, lambda cancel: self.ask(video, question, cancel=cancel, **options)
-        )
+        return await aio.call(lambda cancel: self.ask(video, question, cancel=cancel, **options))
 
     async def achat(self, messages: Conversation, **options: Any) -> Answer:
-        return await aio.call(
-            self.worker, lambda cancel: self.chat(messages, cancel=cancel, **options)
-        )
+        return await aio.call(lambda cancel: self.chat(messages, cancel=cancel, **options))
 
     async def averify(self, video: Video | VideoSource, claim: str, **options: Any) -> Verdict:
-        return await aio.call(
-            self.worker, lambda cancel: self.verify(video, claim, cancel=cancel, **options)
-        )
+        return await aio.call(lambda cancel: self.verify(video, claim, cancel=cancel, **options))
 
     def astream(self, messages: Conversation, **options: Any) -> AsyncGenerator[Streamed, None]:
-        return aio.iterate(
-            self.worker, lambda cancel: self.stream(messages, cancel=cancel, **options)
-        )
+        return aio.iterate(lambda cancel: self.stream(messages, cancel=cancel, **options))
 
     async def achat_many(self, conversations: Sequence[Conversation], **options: Any) -> Any:
         return await aio.call(
-            self.worker,
             lambda cancel: self.chat_many(conversations, cancel=cancel, **options),
         )
 

@@ -2,24 +2,22 @@
 
 import json
 import os
-import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 from pydantic import BaseModel
 
 from smartsight.errors import InputError
-from smartsight.jsonl import FilePath
+from smartsight.files import FilePath, naming_path, replacing, user_path
 
 
 class Journal:
     """A file that rows are appended to. A row is whole once its line has ended."""
 
     def __init__(self, path: FilePath) -> None:
-        self.path = Path(path).expanduser()
+        self.path = user_path(path)
 
     def rows(self) -> Iterator[dict[str, Any]]:
         if not self.path.exists():
@@ -42,7 +40,7 @@ class Journal:
             raise InputError(f"Another process is writing {str(self.path)!r}.") from None
 
     def append(self, row: BaseModel | Mapping[str, Any]) -> None:
-        with self.path.open("a+b") as file:
+        with naming_path(self.path), self.path.open("a+b") as file:
             self._drop_unfinished_line(file)
             file.write(_line(row))
             file.flush()
@@ -50,18 +48,8 @@ class Journal:
 
     def replace(self, rows: Iterable[BaseModel | Mapping[str, Any]]) -> None:
         """All at once: a kill or a full disk leaves the file as it was."""
-        target = self.path.resolve()
-        new = target.with_name(f".{target.name}.new")
-        try:
-            with new.open("wb") as file:
-                if target.exists():
-                    shutil.copymode(target, new)
-                file.writelines(map(_line, rows))
-                file.flush()
-                os.fsync(file.fileno())
-            new.replace(target)
-        finally:
-            new.unlink(missing_ok=True)
+        with replacing(self.path) as file:
+            file.writelines(map(_line, rows))
 
     def _row(self, number: int, line: bytes) -> dict[str, Any]:
         try:

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Sequence
 
 from smartsight import LowConfidenceError, SmartSightError
+from smartsight.files import naming_path
 from smartsight_integrations._extras import MissingExtraError
 from smartsight_integrations.cli import ask, batch, calibrate, evaluate, library
 from smartsight_integrations.cli.status import FAILED, INTERRUPTED, REJECTED
@@ -23,7 +24,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         status: int = arguments.run(arguments)
-        sys.stdout.flush()  # here, where a full disk can still be reported
+        with naming_path("standard output"):
+            sys.stdout.flush()  # here, where a full disk can still be reported
     except (SmartSightError, OSError, MissingExtraError) as error:
         print(f"smartsight: {' '.join(str(error).split())}", file=sys.stderr)
         return REJECTED if isinstance(error, LowConfidenceError) else FAILED

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import smartsight
 from smartsight import InputError, LowConfidenceError
+from smartsight.files import replacing
 from smartsight.options import Options, SourceOptions
 from smartsight_integrations._summary import chance
 from smartsight_integrations.cli.flags import (
@@ -99,8 +100,8 @@ def _ask_library(arguments: argparse.Namespace, get_engine: "Callable[[], SmartS
 
 def _write_report(answer: "Answer", path: Path | None) -> None:
     if path:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(answer.to_html(), "utf-8")
+        with replacing(path) as file:
+            file.write(answer.to_html().encode())
 
 
 def _scores(answer: "Answer", metadata: dict[str, Any]) -> list[str]:

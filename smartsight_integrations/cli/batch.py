@@ -18,7 +18,9 @@ def add_command(commands: Any) -> None:
         help="answer a list of questions",
         description="A stopped run resumes. Exits with 1 if a row fails.",
     )
-    parser.add_argument("questions", metavar="QUESTIONS", help="JSON Lines: id, video, question")
+    parser.add_argument(
+        "questions", metavar="QUESTIONS", help="JSON, CSV or TSV: id, video, question"
+    )
     parser.add_argument("--out", type=Path, required=True, metavar="FILE", help="for the results")
     add_ray_flags(parser)
     add_engine_flags(parser)

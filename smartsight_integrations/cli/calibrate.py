@@ -23,7 +23,7 @@ def add_command(commands: Any) -> None:
         help="fit a model's confidence to labelled questions",
         description="Fit a profile, report it cross-validated, and suggest thresholds.",
     )
-    parser.add_argument("labels", metavar="LABELS", help="JSON Lines: labelled rows, or records")
+    parser.add_argument("labels", metavar="LABELS", help="labelled rows, or saved records")
     parser.add_argument("--out", type=Path, required=True, metavar="FILE", help="the profile")
     parser.add_argument(
         "--error-rate",
@@ -67,12 +67,16 @@ def run(arguments: argparse.Namespace) -> int:
     unseen = calibration.cross_validate(header, records)
     print("Cross-validated by clip:")
     tables.print_report(summarize(unseen))
+    fitted = calibration.fitted_kinds(records)
     for kind, formula in profile.formulas.items():
-        print(f"{kind}: {formula}")
+        is_new = ("open" if kind == "word" else kind) in fitted
+        print(f"{kind}: {formula}{'' if is_new else ' (not fitted here)'}")
+    for reason in calibration.unused_rows(records):
+        print(reason)
     print(f'selection="auto" follows the rule "{profile.rule}".')
     if (best := calibration.best_rule(header, records)) != profile.rule:
         print(f'"{best}" measures better on these records; calibrate from the labels to use it.')
-    for kind in profile.formulas:
+    for kind in fitted:
         if rows := [record for record in unseen if record.kind == kind]:
             print(f"{kind}: {_advice(rows, arguments.error_rate)}")
     print(f"Saved {arguments.out}. Pass it as calibration= or --calibration.")

@@ -22,7 +22,9 @@ def add_command(commands: Any) -> None:
         help="measure answers and confidence on labelled questions",
         description="Measure answers and confidence on labelled questions. A stopped run resumes.",
     )
-    parser.add_argument("labels", metavar="LABELS", help="JSON Lines, or a benchmark's annotations")
+    parser.add_argument(
+        "labels", metavar="LABELS", help="JSON, CSV or TSV, or a benchmark's annotations"
+    )
     parser.add_argument("--out", type=Path, required=True, metavar="FOLDER", help="for the results")
     parser.add_argument("--benchmark", choices=_BENCHMARKS, help="the format of LABELS")
     parser.add_argument("--videos", metavar="FOLDER", help="where a benchmark's videos are")

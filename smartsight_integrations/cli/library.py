@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from smartsight import StoreError
+from smartsight.files import user_path
 from smartsight.options import IndexOptions
 from smartsight_integrations.cli.flags import add_flags, add_quiet_flag, given_options
 from smartsight_integrations.cli.status import FAILED, OK
@@ -25,6 +26,9 @@ def add_command(commands: Any) -> None:
         description="Embed what is new and drop what is gone. Exits with 1 if a file fails.",
     )
     index.add_argument("paths", nargs="+", metavar="PATH", help="videos, or folders of them")
+    index.add_argument(
+        "--prune", action="store_true", help="also drop videos whose disk may only be unplugged"
+    )
     add_flags(index, "indexing", IndexOptions)
     add_ray_flags(index)
     index.set_defaults(run=run_index)
@@ -48,7 +52,11 @@ def run_index(arguments: argparse.Namespace) -> int:
 
     with counting("Indexing", arguments.quiet) as show:
         library = Library(arguments.store, **options)
-        changes = library.add(arguments.paths, on_progress=show, runner=runner)
+        changes = library.add(
+            arguments.paths, on_progress=show, runner=runner, prune=arguments.prune
+        )
+    for path, reason in changes.skipped.items():
+        print(f"smartsight: skipped {path!r}: {reason}", file=sys.stderr)
     for reason in changes.failed.values():
         print(f"smartsight: {reason}", file=sys.stderr)
     print(changes)
@@ -72,7 +80,7 @@ def open_library(arguments: argparse.Namespace) -> "Library":
     from smartsight.library.store import FILE_NAME
     from smartsight_integrations.cli.progress import tidy_loading_bars
 
-    if not (arguments.store.expanduser() / FILE_NAME).exists():
+    if not (user_path(arguments.store) / FILE_NAME).exists():
         raise StoreError(f"There is no store in {str(arguments.store)!r}. Run smartsight index.")
     tidy_loading_bars(arguments.quiet)
     given = given_options(arguments, IndexOptions)

@@ -12,6 +12,7 @@ from rich.text import Text
 
 from smartsight.evaluation.metrics import Estimate
 from smartsight.evaluation.report import Figures, TaskReport
+from smartsight.files import replacing
 
 # In groups that fit a terminal.
 _COLUMNS = (
@@ -47,7 +48,8 @@ def print_report(report: Mapping[str, TaskReport]) -> None:
 def save_report(report: Mapping[str, TaskReport], path: Path) -> None:
     """Each figure is [value, low, high, standard error]."""
     plain = {task: figures.model_dump(mode="json") for task, figures in report.items()}
-    path.write_text(json.dumps(plain, indent=2) + "\n", "utf-8")
+    with replacing(path) as file:
+        file.write(json.dumps(plain, indent=2).encode() + b"\n")
 
 
 def print_errors(errors: Mapping[str, str]) -> None:

@@ -5,13 +5,18 @@ from collections.abc import Sequence
 from typing import Any
 
 from llama_index.core.async_utils import asyncio_run
-from llama_index.core.base.response.schema import Response
+from llama_index.core.base.response.schema import (
+    AsyncStreamingResponse,
+    Response,
+    StreamingResponse,
+)
 from llama_index.core.evaluation import BaseEvaluator, EvaluationResult
 
 from smartsight import Options, Video, aio
 from smartsight.confidence import gate
 from smartsight.language import words
 from smartsight.library.checking import chance_of
+from smartsight.library.inquiry import NOT_FOUND
 from smartsight.video import VideoSource
 from smartsight_integrations.llama_index.llm import SmartSightLLM, llm_with
 from smartsight_integrations.llama_index.nodes import to_segment
@@ -40,13 +45,14 @@ class ConfidenceEvaluator(BaseEvaluator):
         if response is None:
             return await self.aevaluate(query, **kwargs)
         contexts = [scored.get_content() for scored in response.source_nodes]
-        if scores := (response.metadata or {}).get("smartsight"):
+        text = await _text_of(response)
+        if scores := _scores_of(response, text):
             passing = gate.passes(scores, self._min_confidence, self._llm.min_tac)
-            return _result(query, response.response, contexts, scores["confidence"] or 0, passing)
+            return _result(query, text, contexts, scores["confidence"] or 0, passing)
         if "videos" not in kwargs:
             segments = filter(None, (to_segment(scored.node) for scored in response.source_nodes))
             kwargs["videos"] = await asyncio.to_thread(lambda: [own.video() for own in segments])
-        return await self.aevaluate(query, response.response, contexts, **kwargs)
+        return await self.aevaluate(query, text, contexts, **kwargs)
 
     async def aevaluate(
         self,
@@ -56,6 +62,8 @@ class ConfidenceEvaluator(BaseEvaluator):
         videos: Sequence[Video | VideoSource] = (),
         **kwargs: Any,
     ) -> EvaluationResult:
+        if response and response.strip().startswith((gate.REFUSAL, NOT_FOUND)):
+            return _result(query, response, contexts, 0, passing=False)
         if not videos or not response or not words.sentences(response):
             result = _result(query, response, contexts, None, passing=False)
             reason = "There is no answer." if videos else "There is no video to check against."
@@ -63,18 +71,40 @@ class ConfidenceEvaluator(BaseEvaluator):
         engine = await self._llm.aget_engine()
         shown = [video if isinstance(video, Video) else Video(video) for video in videos]
         chance = await aio.call(
-            engine.worker,
             lambda cancel: chance_of(
                 engine, shown, query or "", response, self._llm.call_options({"cancel": cancel})
             ),
         )
-        return _result(query, response, contexts, chance, chance >= self._min_confidence)
+        passing = chance >= self._min_confidence and gate.is_likely(chance)
+        return _result(query, response, contexts, chance, passing)
 
     def _get_prompts(self) -> dict[str, Any]:
         return {}
 
     def _update_prompts(self, prompts_dict: dict[str, Any]) -> None:
         """It has none to update: the profiles were fitted to one wording."""
+
+
+async def _text_of(response: Any) -> str:
+    """Of a query engine's response or a chat engine's, streamed or not."""
+    if isinstance(response, AsyncStreamingResponse):
+        response = await response.get_response()
+    elif isinstance(response, StreamingResponse):
+        response = await asyncio.to_thread(response.get_response)
+    return str(response.response or "")
+
+
+def _scores_of(response: Any, text: str) -> Any:
+    """A chat engine keeps the query engine's response, with its scores, among its sources."""
+    if scores := (getattr(response, "metadata", None) or {}).get("smartsight"):
+        return scores
+    for source in reversed(getattr(response, "sources", ())):
+        output = source.raw_output
+        if scores := (getattr(output, "metadata", None) or {}).get("smartsight"):
+            # A stream that the chat engine passed on has kept no text to compare with.
+            is_same = not isinstance(output, Response) or str(output).strip() == text.strip()
+            return scores if is_same or scores["accepted"] is False else None
+    return None
 
 
 def _result(

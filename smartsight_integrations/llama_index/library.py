@@ -15,7 +15,7 @@ from llama_index.core.tools import FunctionTool
 from llama_index.core.vector_stores.types import BasePydanticVectorStore, MetadataFilters
 from llama_index.core.vector_stores.utils import build_metadata_filter_fn
 
-from smartsight.jsonl import FilePath
+from smartsight.files import FilePath
 from smartsight.library.library import Library
 from smartsight.retrieval.segments import Segment
 from smartsight_integrations._summary import with_verdict
@@ -23,6 +23,8 @@ from smartsight_integrations.llama_index.llm import SmartSightLLM
 from smartsight_integrations.llama_index.mirror import VectorStoreMirror
 from smartsight_integrations.llama_index.nodes import metadata_of, to_node
 from smartsight_integrations.llama_index.synthesizer import VideoSynthesizer
+
+_CHAT_ARGUMENTS = "memory", "memory_cls", "chat_history", "condense_question_prompt", "verbose"
 
 
 class VideoRetriever(BaseRetriever):
@@ -46,7 +48,7 @@ class VideoRetriever(BaseRetriever):
         hits = self._library.search(
             query_bundle.query_str, self.similarity_top_k, where, self._spread
         )
-        return list(map(to_node, hits))
+        return [to_node(hit, query_bundle.query_str) for hit in hits]
 
     async def _aretrieve(self, query_bundle: QueryBundle) -> list[NodeWithScore]:
         return await asyncio.to_thread(self._retrieve, query_bundle)
@@ -97,10 +99,13 @@ class VideoLibrary(Library):
         self, *, condense_llm: LLM | None = None, **options: Any
     ) -> CondenseQuestionChatEngine:
         """`condense_llm` rewrites a follow-up as a question that stands alone."""
+        for_chat = {name: options.pop(name) for name in _CHAT_ARGUMENTS if name in options}
         options.setdefault("streaming", True)  # for `stream_chat`; `chat` switches it off
         engine = self.as_query_engine(**options)
-        own = engine._response_synthesizer._llm.model_copy(update={"temperature": 0})
-        return CondenseQuestionChatEngine.from_defaults(engine, llm=condense_llm or own)
+        own = engine._response_synthesizer._llm.model_copy(
+            update={"temperature": 0, "system_prompt": None}
+        )
+        return CondenseQuestionChatEngine.from_defaults(engine, llm=condense_llm or own, **for_chat)
 
     def as_tool(
         self,

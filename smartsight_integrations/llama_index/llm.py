@@ -56,6 +56,18 @@ class SmartSightLLM(EngineSettings, FunctionCallingLLM):
     def class_name(cls) -> str:
         return "SmartSightLLM"
 
+    def to_dict(self, **kwargs: Any) -> dict[str, Any]:
+        """A policy that nobody chose is left out, so that a library still abstains by default."""
+        data = super().to_dict(**kwargs)
+        if "on_low_confidence" not in self.chosen_options():
+            data.pop("on_low_confidence", None)
+        return data
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # LlamaIndex builds the copy by passing every field, which marks them all as chosen.
+        super().__setstate__(state)
+        self.__pydantic_fields_set__ = set(state["__pydantic_fields_set__"])
+
     @property
     def metadata(self) -> LLMMetadata:
         return LLMMetadata(

@@ -13,6 +13,7 @@ from llama_index.core.llms import (
     TextBlock,
     VideoBlock,
 )
+from pydantic import Field
 
 from smartsight import Image, InputError, Message, ToolCall, ToolResult, Video
 from smartsight.messages import Part, Role
@@ -29,8 +30,27 @@ _ROLES: dict[MessageRole, Role] = {
 }
 
 
+class EngineMessage(ChatMessage):
+    """A message of the engine's on its way through the LLM, for a `VideoBlock` has no time range.
+
+    Callbacks see its text.
+    """
+
+    original: Any = Field(default=None, exclude=True, repr=False)
+
+    @classmethod
+    def of(cls, message: Message) -> "EngineMessage":
+        text = "".join(part for part in message.parts if isinstance(part, str))
+        return cls(role=MessageRole(message.role), blocks=[TextBlock(text=text)], original=message)
+
+
 def to_engine(messages: Sequence[ChatMessage]) -> list[Message]:
-    return [Message(_ROLES[message.role], _parts(message)) for message in messages]
+    return [
+        message.original
+        if isinstance(message, EngineMessage)
+        else Message(_ROLES[message.role], _parts(message))
+        for message in messages
+    ]
 
 
 def _parts(message: ChatMessage) -> list[Part]:

@@ -1,17 +1,32 @@
 """Segments as nodes. A range travels in metadata, since a `VideoBlock` has none."""
 
+import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote, unquote_to_bytes
 
 from llama_index.core.schema import BaseNode, MetadataMode, NodeWithScore, TextNode
+from pydantic import Field
 
+from smartsight import InputError
 from smartsight.library.inquiry import Hit
 from smartsight.retrieval.segments import Segment
 
 _RANGE = "file_path", "start_s", "end_s"
-_EMBEDDED_KEY = re.compile(r"^(file_path|start_s|end_s|digest): (.*)$", re.MULTILINE)
+_NUMBER = r"[\d.e+-]+"
+# An embedding model is given only a string. This value can be found in it under any template.
+_LOCATOR = re.compile(rf"video-range:([\w%/.~-]+)#t=({_NUMBER}),({_NUMBER})&sha256=(\w*);")
+_METADATA_LINE = re.compile(r"^(file_path|start_s|end_s|digest): (.*)$", re.MULTILINE)
+_LABEL = re.compile(r".+\.\w+, [\d:]+\.\d to [\d:]+\.\d$", re.MULTILINE)
+
+
+class RetrievedNode(TextNode):
+    """Its relevance is kept out of the metadata, which would give it a hash for each query."""
+
+    query: str = Field(default="", exclude=True)
+    relevance: float = Field(default=0, exclude=True)
 
 
 def metadata_of(segment: Segment) -> dict[str, Any]:
@@ -21,33 +36,58 @@ def metadata_of(segment: Segment) -> dict[str, Any]:
 
 def fields_of(segment: Segment, extra: Mapping[str, Any] = {}) -> dict[str, Any]:
     """For a node or a document. Its text begins with a label, as an empty one would be skipped."""
+    path = quote(os.fsencode(segment.file_path))
+    locator = f"video-range:{path}#t={segment.start_s},{segment.end_s}&sha256={segment.digest};"
+    hidden = {"stamp": segment.stamp, "video_range": locator}
     return {
         "text": f"{segment.label}\n{segment.text}".strip(),
-        "metadata": {**extra, **metadata_of(segment), "stamp": segment.stamp},
-        "excluded_llm_metadata_keys": ["digest", "stamp", "relevance"],
-        "excluded_embed_metadata_keys": ["stamp", "relevance"],
+        "metadata": {**extra, **metadata_of(segment), **hidden},
+        "excluded_llm_metadata_keys": ["digest", *hidden],
+        "excluded_embed_metadata_keys": ["stamp"],
     }
 
 
-def to_node(hit: Hit) -> NodeWithScore:
-    node = TextNode(id_=hit.id, **fields_of(hit.segment, {"relevance": hit.relevance}))
+def to_node(hit: Hit, query: str) -> NodeWithScore:
+    node = RetrievedNode(id_=hit.id, query=query, relevance=hit.relevance, **fields_of(hit.segment))
     return NodeWithScore(node=node, score=hit.relevance)
 
 
+def known_relevance(node: BaseNode, query: str) -> float | None:
+    """A node that was retrieved for a rewritten query has none for this one."""
+    return node.relevance if isinstance(node, RetrievedNode) and node.query == query else None
+
+
 def to_segment(node: BaseNode) -> Segment | None:
-    """None for a node that is not a range of a video."""
+    """None for a node that is some other document."""
+    if lacking := [key for key in _RANGE if key not in node.metadata]:
+        if "file_path" in node.metadata and len(lacking) == 1:
+            raise InputError(
+                f"Node {node.node_id} is not a range of a video: it lacks {lacking[0]}."
+            )
+        return None
     return _segment(node.metadata, node.get_content(MetadataMode.NONE))
 
 
 def segment_in(content: str) -> Segment | None:
-    """From a node's content with its metadata, which is all that an embedding model is given."""
-    header, _, text = content.partition("\n\n")
-    return _segment(dict(_EMBEDDED_KEY.findall(header)), text)
+    """The range that a node's content names in its metadata, if it does."""
+    lines = _METADATA_LINE.findall(content)
+    metadata = dict(lines)
+    is_plain = len(metadata) == len(lines) and metadata.keys() >= set(_RANGE)
+    if is_plain and all(re.fullmatch(_NUMBER, metadata[key]) for key in _RANGE[1:]):
+        return _segment(metadata, "")
+    if match := _LOCATOR.search(content):
+        path = os.fsdecode(unquote_to_bytes(match[1]))
+        return Segment(path, float(match[2]), float(match[3]), digest=match[4])
+    if label := _LABEL.match(content):
+        raise InputError(
+            f"Cannot find the frames of {label[0]!r}: all of its metadata is hidden from the "
+            "embedding model. Leave video_range out of excluded_embed_metadata_keys, and keep "
+            "{metadata_str} in text_template."
+        )
+    return None
 
 
-def _segment(metadata: Mapping[str, Any], text: str) -> Segment | None:
-    if not all(key in metadata for key in _RANGE):
-        return None
+def _segment(metadata: Mapping[str, Any], text: str) -> Segment:
     place = str(metadata["file_path"]), float(metadata["start_s"]), float(metadata["end_s"])
     said = text.removeprefix(Segment(*place).label).strip()
     return Segment(*place, said, metadata.get("digest", ""), metadata.get("stamp", ""))

@@ -1,5 +1,6 @@
 """A video file as one document per segment."""
 
+import warnings
 from collections.abc import Iterator
 from typing import Any
 from uuid import NAMESPACE_URL, uuid5
@@ -9,10 +10,11 @@ from llama_index.core.schema import Document
 
 from smartsight import InputError, Video
 from smartsight.control import Control
-from smartsight.jsonl import FilePath
+from smartsight.files import FilePath
 from smartsight.options import IndexOptions
 from smartsight.retrieval.segments import split
-from smartsight.retrieval.subtitles import Sidecars
+from smartsight.retrieval.sidecars import SUBTITLE_SUFFIXES, Sidecars
+from smartsight.retrieval.transcript import choose_sidecar
 from smartsight.video.catalog import VIDEO_SUFFIXES
 from smartsight.video.sources import local_path
 from smartsight_integrations.llama_index.nodes import fields_of
@@ -26,7 +28,7 @@ class VideoReader(BaseReader):
 
     def as_file_extractor(self) -> dict[str, BaseReader]:
         """For `SimpleDirectoryReader`. A subtitle file is read with its video, and not again."""
-        skipped: dict[str, BaseReader] = dict.fromkeys((".srt", ".vtt"), _Skip())
+        skipped: dict[str, BaseReader] = dict.fromkeys(SUBTITLE_SUFFIXES, _Skip())
         return skipped | dict.fromkeys(VIDEO_SUFFIXES, self)
 
     def lazy_load_data(
@@ -35,7 +37,10 @@ class VideoReader(BaseReader):
         if fs is not None:
             raise InputError("VideoReader reads local files only, and takes no fs.")
         Video(path := local_path(file)).check()
-        for segment, _ in split(path, Sidecars().of(path), self._options, Control()):
+        sidecar, problems = choose_sidecar(path, Sidecars().of(path))
+        for unused, cause in problems.items():
+            warnings.warn(f"The subtitles {str(unused)!r} are left out: {cause}", stacklevel=2)
+        for segment, _ in split(path, sidecar, self._options, Control()):
             name = uuid5(NAMESPACE_URL, f"{path.as_uri()}#t={segment.start_s}")
             yield Document(id_=str(name), **fields_of(segment, extra_info or {}))
 

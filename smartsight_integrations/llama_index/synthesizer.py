@@ -1,7 +1,6 @@
 """Answers from retrieved ranges of video, with their scores and citations on the response."""
 
 from collections.abc import AsyncGenerator, Generator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing, closing
 from threading import Event
 from typing import Any
@@ -26,10 +25,10 @@ from smartsight.library.inquiry import Cited, Hit, Inquiry, Range
 from smartsight.library.search import relevance_of
 from smartsight.options import IndexOptions, SourceOptions
 from smartsight_integrations.llama_index.llm import SmartSightLLM, llm_with
-from smartsight_integrations.llama_index.nodes import to_segment
+from smartsight_integrations.llama_index.nodes import known_relevance, to_segment
+from smartsight_integrations.llama_index.through_llm import ThroughLLM
 
 _dispatcher = get_dispatcher(__name__)
-_workers = ThreadPoolExecutor(16, "smartsight-library")
 Nodes = Sequence[NodeWithScore]
 
 
@@ -59,6 +58,8 @@ class VideoSynthesizer(BaseSynthesizer):
             encoder=encoder, device=llm.device, local_files_only=llm.local_files_only
         )
         super().__init__(llm=llm, callback_manager=callback_manager, streaming=streaming)
+        if not llm.callback_manager.handlers:  # as LlamaIndex's own synthesizers have it
+            llm.callback_manager = self.callback_manager
 
     @_dispatcher.span
     def synthesize(
@@ -96,7 +97,7 @@ class VideoSynthesizer(BaseSynthesizer):
                 inquiry = self._inquiry(own, {**options, "cancel": cancel})
                 yield from inquiry.stream() if self._streaming else [inquiry.answer()]
 
-            items = aio.iterate(_workers, start)
+            items = aio.iterate(start)
             if not self._streaming:
                 return own.whole(*[item async for item in items])
             first = own.take(await anext(items))
@@ -124,17 +125,14 @@ class VideoSynthesizer(BaseSynthesizer):
         question, hits = own.query.query_str, []
         for scored in own.nodes:
             if (segment := to_segment(scored.node)) is None:
-                raise InputError(
-                    f"Node {scored.node_id} is not a range of a video: its metadata needs "
-                    "file_path, start_s and end_s."
-                )
+                continue  # real folders hold other documents too
             # A score means something else in every retriever.
-            if (relevance := scored.metadata.get("relevance")) is None:
+            if (relevance := known_relevance(scored.node, question)) is None:
                 segment.video().fetched(self._llm)
                 relevance = relevance_of(question, segment, self._encoder)
             hits.append(Hit(scored.node_id, segment, relevance))
-        llm = self._llm
-        return Inquiry(question, hits, self._sources, llm.get_engine, llm.call_options(options))
+        answerer, options = ThroughLLM(self._llm), self._llm.call_options(options)
+        return Inquiry(question, hits, self._sources, lambda: answerer, options)
 
     def _get_prompts(self) -> dict[str, Any]:
         return {}

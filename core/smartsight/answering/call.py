@@ -5,7 +5,7 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack
 
 from smartsight.answer import Answer, Candidate, Reasoning, Streamed
-from smartsight.answering.closed import choose, verify
+from smartsight.answering.closed import chance_of_yes, choose, verify
 from smartsight.answering.memory import MemoryGuard
 from smartsight.answering.sizing import refuse_if_far_too_long
 from smartsight.answering.writing import Writing
@@ -60,6 +60,15 @@ class Call:
                 return self._start(view, 0, stack).candidates()
 
         return self._guard.call(write_all)
+
+    def chance_of_yes(self) -> float:
+        def measure() -> float:
+            self._begin()
+            view = self._view(0)
+            with self._runtime.exclusive(self._control):
+                return chance_of_yes(view, self._messages, self._assessor)
+
+        return self._guard.call(measure)
 
     def count_tokens(self) -> int:
         messages = instructed(as_plain_turns(self._messages), self._options)

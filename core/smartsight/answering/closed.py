@@ -59,6 +59,16 @@ def verify(
     return _answer(view, check, [candidate], 0, assessment, seed)
 
 
+def chance_of_yes(view: View, messages: Sequence[Message], assessor: Assessor) -> float:
+    view.check_fits(messages)
+    evidence = Evidence(
+        view, messages, last_question(messages), assessor.profile.encoder, assessor.wanted
+    )
+    prefill = view.prefill(messages, "")
+    signals = evidence.of_yes(prefill, prefill.attention.cpu().double().numpy())
+    return assessor.chance_of_yes(evidence, signals)
+
+
 def _candidate(
     view: View, prefill: Prefill, text: str, tokens: tuple[int, ...], logprobs: tuple[float, ...]
 ) -> Candidate:

@@ -4,11 +4,11 @@ import hashlib
 import os
 from collections.abc import Mapping
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 from smartsight.engine import SmartSight
 from smartsight.errors import InputError
+from smartsight.files import user_path
 from smartsight.models.loading import canonical_name
 from smartsight.options import LoadOptions, Options
 
@@ -28,7 +28,7 @@ class LazyEngine:
         self.name = canonical_name(model.model_name if isinstance(model, SmartSight) else model)
         for name in ("calibration", "media_root"):
             if (path := getattr(self.options, name)) is not None:
-                setattr(self.options, name, str(Path(path).expanduser().absolute()))
+                setattr(self.options, name, str(user_path(path).absolute()))
 
     @cached_property
     def engine(self) -> SmartSight:

@@ -2,20 +2,16 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, StrictInt, StrictStr, ValidationError
 
-from smartsight import jsonl
-from smartsight.control import Control
-from smartsight.errors import VideoError
-from smartsight.options import Access
-from smartsight.video.sources import beside, fetch, local_path, open_file
+from smartsight.files import PATH_TYPES, FilePath
+from smartsight.tables import TableRow, first_problem, read_table, row_of
+from smartsight.video.sources import beside
 
-Questions = jsonl.FilePath | Iterable[Mapping[str, Any]]
-_END_BYTES = 2**16
+Questions = FilePath | Iterable[Mapping[str, Any]]
 
 
 class Row(BaseModel):
@@ -37,41 +33,33 @@ class BadRow(BaseModel):
 def read_rows(questions: Questions) -> list[tuple[Row | BadRow, str]]:
     """Each with a digest of it as it was written, which moving the list does not change."""
     rows: dict[str, tuple[Row | BadRow, str]] = {}
-    for place, line in _lines(questions):
-        row, written = _parse(place, line), ""
+    for given in _table(questions):
+        row, place, written = _parse(given), given.place, ""
         if str(row.id) in rows:
             row = BadRow(id=place, error=f"{place}: the id {row.id!r} is taken by an earlier row.")
         if isinstance(row, Row):
             written = hashlib.sha256(row.model_dump_json(exclude_none=True).encode()).hexdigest()
-            folder_of = questions if isinstance(questions, jsonl.PATH_TYPES) else "list"
+            folder_of = questions if isinstance(questions, PATH_TYPES) else "list"
             row = row.model_copy(update={"video": beside(folder_of, row.video)})
         rows[str(row.id)] = row, written[:16]
     return list(rows.values())
 
 
-def video_digest(source: str, access: Access) -> str:
-    """Of a file's size and its two ends, which is quick. Empty for a URL or a missing file."""
-    with suppress(VideoError, OSError):
-        path = local_path(source)
-        fetch(path, access, Control())
-        with open_file(path) as file:
-            head, size = file.read(_END_BYTES), path.stat().st_size
-            file.seek(max(size - _END_BYTES, 0))
-            return hashlib.sha256(b"%d" % size + head + file.read()).hexdigest()[:16]
-    return ""
+def _table(questions: Questions) -> list[TableRow]:
+    if isinstance(questions, PATH_TYPES):
+        return read_table(questions)
+    # By way of JSON, so that paths become text as they are in a file.
+    plain = (json.loads(json.dumps(row, default=str)) for row in questions)
+    return [row_of(row, number) for number, row in enumerate(plain, start=1)]
 
 
-def _lines(questions: Questions) -> Iterator[tuple[str, str]]:
-    if isinstance(questions, jsonl.PATH_TYPES):
-        return ((f"line {number}", line) for number, line in jsonl.numbered_lines(questions))
-    return ((f"row {n}", json.dumps(row, default=str)) for n, row in enumerate(questions, start=1))
-
-
-def _parse(place: str, line: str) -> Row | BadRow:
-    try:
-        return Row.model_validate_json(line)
-    except ValidationError as error:
-        problem = f"{place}: {jsonl.first_problem(error)}."
-    with suppress(ValueError, LookupError, TypeError):
-        return BadRow(id=json.loads(line)["id"], error=problem)
-    return BadRow(id=place, error=problem)
+def _parse(given: TableRow) -> Row | BadRow:
+    problem = given.problem
+    if not problem:
+        try:
+            return Row.model_validate(given.fields)
+        except ValidationError as error:
+            problem = first_problem(error)
+    row_id = given.fields.get("id")
+    usable_id = row_id if isinstance(row_id, int | str) else given.place
+    return BadRow(id=usable_id, error=f"{given.place}: {problem}.")

@@ -3,19 +3,20 @@
 import hashlib
 import json
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, partial
 from typing import Any
 
-from smartsight import jsonl
 from smartsight.batch.engines import LazyEngine, Model
-from smartsight.batch.rows import BadRow, Questions, Row, read_rows, video_digest
+from smartsight.batch.rows import BadRow, Questions, Row, read_rows
 from smartsight.batch.runner import OnCount, Runner, run_here
 from smartsight.batch.worker import Answerer, Job, Result
 from smartsight.confidence.profile import Profile
 from smartsight.errors import InputError
+from smartsight.files import FilePath
 from smartsight.journal import Journal
 from smartsight.options import DEFAULT_MODEL, NO_EFFECT_ON_ANSWERS
+from smartsight.video.sources import ends_digest
 
 FORMAT = 1
 _JOB_ROWS = 32  # more questions on one video are shared among workers
@@ -23,7 +24,7 @@ _JOB_ROWS = 32  # more questions on one video are shared among workers
 
 def run_batch(
     questions: Questions,
-    out: jsonl.FilePath,
+    out: FilePath,
     model: Model = DEFAULT_MODEL,
     *,
     runner: Runner = run_here,
@@ -38,7 +39,7 @@ def run_batch(
     if not rows:
         raise InputError("The list has no questions.")
     settings = _settings_digest(lazy)
-    digest_of = cache(partial(video_digest, access=lazy.options))
+    digest_of = cache(partial(ends_digest, access=lazy.options))
     stamps = {
         str(row.id): {
             "format": FORMAT,
@@ -50,11 +51,12 @@ def run_batch(
     }
     with journal.writing():
         results = _finished(journal, stamps, settings)
+        _check_weights(journal, results.values(), lazy, runner)
 
         def save(result: Result) -> None:
             key = str(result["id"])
             if key not in results:
-                results[key] = result | {"batch": stamps[key]}
+                results[key] = result | {"batch": stamps[key] | result.get("batch", {})}
                 journal.append(results[key])
 
         for row, _ in rows:
@@ -111,6 +113,22 @@ def _finished(journal: Journal, stamps: dict[str, Any], settings: str) -> dict[s
         if now["row"] == stamp["row"] and now["video"] in (stamp["video"], ""):
             kept[key] = result
     return kept
+
+
+def _check_weights(
+    journal: Journal, results: Iterable[Result], lazy: LazyEngine, runner: Runner
+) -> None:
+    """A folder or a hub id can come to hold other weights. Only a worker can tell."""
+    saved = {result["batch"]["weights"] for result in results if "weights" in result["batch"]}
+    if saved and saved != set(runner(_fingerprints, [lazy])):
+        raise InputError(
+            f"{str(journal.path)!r} holds answers from other weights than {lazy.name!r} has now. "
+            "Use the same to resume it, or save elsewhere."
+        )
+
+
+def _fingerprints(engines: Sequence[LazyEngine]) -> Iterator[str]:
+    return (lazy.engine.fingerprint for lazy in engines)
 
 
 def _settings_digest(lazy: LazyEngine) -> str:

@@ -10,7 +10,7 @@ from smartsight.ahead import ahead
 from smartsight.batch.engines import LazyEngine, seed_for
 from smartsight.batch.rows import Row
 from smartsight.control import Control
-from smartsight.errors import LoadError, SmartSightError
+from smartsight.errors import LoadError, cause_of
 from smartsight.video import Video
 
 Result = dict[str, Any]
@@ -34,7 +34,7 @@ class Answerer:
                 video = whole(job[0].video).within(job[0].start_s, job[0].end_s)
                 return job, engine.read_ahead(video, cancel=cancel, **options)
             except Exception as error:
-                return job, _cause(error)
+                return job, cause_of(error)
 
         try:
             for job, video in ahead(map(read, jobs), 1):
@@ -57,10 +57,6 @@ class Answerer:
         except LoadError:  # of the second model, which every row would need
             raise
         except Exception as error:
-            return {"error": _cause(error)}
-        return {"text": answer.text, **answer.metadata()}
-
-
-def _cause(error: Exception) -> str:
-    """Even an error that nobody foresaw is one row's, or no later run would get past that row."""
-    return str(error) if isinstance(error, SmartSightError) else repr(error)
+            return {"error": cause_of(error)}
+        weights = {"weights": self.lazy.engine.fingerprint}
+        return {"text": answer.text, **answer.metadata(), "batch": weights}

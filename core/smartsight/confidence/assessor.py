@@ -77,9 +77,10 @@ class Assessor:
             logprobs = evidence.probes.letters(len(choices))[2].tolist()
             return self.choice(evidence, choices, logprobs, index)[1]
         if (said_yes := replies.verdict(question, text)) is not None:
-            signals = evidence.of_yes(prefill, winner)
-            yes = float(expit(self._pooled("yes_no", [signals])[0]))
-            yes = min(yes, evidence.ceiling(words.asked(question)))
+            signals = evidence.of_yes(
+                None if winner.stream.reasoning else prefill, winner.attention()
+            )
+            yes = self.chance_of_yes(evidence, signals)
             assessment = self._assessment(evidence, "yes_no", yes if said_yes else 1 - yes, signals)
             if not said_yes:  # the signals speak for yes
                 assessment["drivers"] = {n: -push for n, push in assessment["drivers"].items()}
@@ -88,6 +89,10 @@ class Assessor:
         assessment["calibrated"] &= bool(words.new_words(text, question))
         assessment["focus"] = self.focus("open", winner.attention())
         return assessment
+
+    def chance_of_yes(self, evidence: Evidence, signals: Signals) -> float:
+        yes = float(expit(self._pooled("yes_no", [signals])[0]))
+        return min(yes, evidence.ceiling(words.asked(evidence.question)))
 
     def choice(
         self,

@@ -29,19 +29,22 @@ class Claims:
 
 
 def in_prose(draft: Draft, rivals: Sequence[Draft], question: str) -> Claims:
-    text, others = (
-        draft.stream.text,
-        [words.assertions(rival.stream.text, question) for rival in rivals],
-    )
-    found = [
-        Word(
-            w.start,
-            w.end,
-            draft.stream.tokens_of(w.start, w.end),
-            _share(words.assertion(text, w), others),
-        )
-        for w in words.claimed_words(text, question)
-    ]
+    text = draft.stream.text
+    asserted = [words.assertions(rival.stream.text, question) for rival in rivals]
+    found = []
+    for word in words.claimed_words(text, question):
+        tokens = draft.stream.tokens_of(word.start, word.end)
+        place = tokens[0] - draft.stream.reasoning_tokens
+        # A rival that was stopped before this place in its own answer has no opinion. Where most
+        # were, the few that are left are the shortest, and would not say it either.
+        opinions = [
+            stems
+            for rival, stems in zip(rivals, asserted, strict=True)
+            if rival.finish_reason or rival.answer_tokens > place
+        ]
+        has_quorum = 2 * len(opinions) >= len(rivals)
+        agreement = _share(words.assertion(text, word), opinions) if has_quorum else None
+        found.append(Word(word.start, word.end, tokens, agreement))
     return Claims(words.sentences(text), found)
 
 

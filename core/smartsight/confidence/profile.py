@@ -4,7 +4,6 @@ import os
 from collections.abc import Mapping
 from functools import cache
 from importlib.resources import files
-from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, PositiveFloat, ValidationError
@@ -12,6 +11,7 @@ from scipy.special import expit
 
 from smartsight.answer import Kind
 from smartsight.errors import InputError
+from smartsight.files import replacing, user_path
 
 FORMAT = 1
 Rule = Literal["greedy", "tac", "agreement", "support"]
@@ -112,13 +112,13 @@ class Profile(_Strict):
         return formula.log_odds(signals)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        Path(path).parent.mkdir(parents=True, exist_ok=True)
-        Path(path).write_text(self.model_dump_json(indent=2) + "\n", "utf-8")
+        with replacing(path) as file:
+            file.write(self.model_dump_json(indent=2).encode() + b"\n")
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Profile":
         try:
-            return cls.model_validate_json(Path(path).expanduser().read_text("utf-8-sig"))
+            return cls.model_validate_json(user_path(path).read_text("utf-8-sig"))
         except (OSError, UnicodeError) as error:
             cause = getattr(error, "strerror", None) or error
         except ValidationError as error:
@@ -131,7 +131,28 @@ class Profile(_Strict):
 
 def profile_for(weights: str, path: str | None) -> Profile:
     """The given profile, else the shipped one for these weights, else the general one."""
-    return Profile.load(path) if path else _shipped().get(weights, general())
+    return completed(Profile.load(path)) if path else _shipped().get(weights, general())
+
+
+def completed(fitted: Profile) -> Profile:
+    """A fitted profile, with whatever it lacks taken from the shipped one for its weights."""
+    shipped = _shipped().get(fitted.weights or "")
+    if shipped is None or shipped.settings is None or fitted.settings is None:
+        return fitted
+    kept: dict[str, Any] = {"formulas": dict(fitted.formulas)}
+    lacking = shipped.formulas.keys() - fitted.formulas.keys()
+    if "open" in lacking:
+        # The formula for open answers holds only with its own rule and its own formula for words.
+        lacking.add("word")
+        kept |= shipped.model_dump(include={"rule", "compared_tokens", "longest_answer"})
+    for kind in sorted(lacking):
+        formula = shipped.formulas[kind]
+        if not shipped.settings.cover(fitted.settings, "open" if kind == "word" else kind):
+            formula = formula.model_copy(update={"examples": 0})  # it still ranks answers
+        kept["formulas"][kind] = formula
+    if not fitted.usual_attention and shipped.settings.num_frames == fitted.settings.num_frames:
+        kept["usual_attention"] = shipped.usual_attention
+    return fitted.model_copy(update=kept)
 
 
 def general() -> Profile:

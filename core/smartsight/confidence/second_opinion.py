@@ -9,7 +9,7 @@ from torch.nn.functional import normalize
 
 from smartsight.decoding.view import View
 from smartsight.decoding.vision import EncodedVideo
-from smartsight.retrieval.encoder import ImageTextEncoder, encoder_for
+from smartsight.retrieval.encoder import ImageTextEncoder, start_loading
 
 
 class SecondOpinion:
@@ -29,7 +29,8 @@ class SecondOpinion:
     def _encoder(self) -> ImageTextEncoder:
         self._view.control.checkpoint("checking", 0, 1)
         runtime = self._view.runtime
-        return encoder_for(self._name, runtime.device, runtime.local_files_only)
+        loading = start_loading(self._name, runtime.device, runtime.local_files_only)
+        return runtime.wait_for(loading, self._view.control)
 
     @cached_property
     def _videos(self) -> Tensor:

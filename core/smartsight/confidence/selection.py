@@ -58,7 +58,7 @@ class Selection:
             return draft.vav_token is not None
         if _is_short(greedy):  # it has won, and its rivals only have to show if they agree
             limit = 2 * SHORT_ANSWER_TOKENS
-        return len(draft.token_ids) >= limit or self.is_closed(greedy)
+        return draft.answer_tokens >= limit or self.is_closed(greedy)
 
     def choose(self, drafts: Sequence[Draft], measure: Callable[[str], Sequence[float]]) -> Draft:
         """`measure` gives a signal's value for each draft."""

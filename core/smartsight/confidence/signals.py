@@ -67,10 +67,10 @@ class Evidence:
             signals["plausibility"] = self.probes.plausibility(claim)
         return signals | self._image_text("claim", [claim])[0]
 
-    def of_yes(self, prefill: Prefill, draft: Draft) -> Signals:
-        """For the answer being yes, whichever the draft gave."""
-        signals = self._attention(draft.attention())
-        if not draft.stream.reasoning:  # or the first token was not the verdict
+    def of_yes(self, prefill: Prefill | None, attention: np.ndarray) -> Signals:
+        """For the answer being yes. `prefill` is the model about to give its verdict."""
+        signals = self._attention(attention)
+        if prefill:
             signals["yes_margin"] = self.probes.yes_margin(prefill)
         if self._wanted("yes_no", "self_check"):
             signals["self_check"] = self.probes.yes_margin(self.probes.ask_plainly())

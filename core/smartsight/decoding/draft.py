@@ -38,6 +38,11 @@ class Draft:
         return None if self.stream.is_reasoning else self.grammar
 
     @property
+    def answer_tokens(self) -> int:
+        """How many tokens it has written since any reasoning ended."""
+        return len(self.token_ids) - self.stream.reasoning_tokens
+
+    @property
     def is_json(self) -> bool:
         return self.only_json or (self.grammar is not None and self.stream.text.startswith("{"))
 

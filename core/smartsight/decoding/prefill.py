@@ -28,7 +28,6 @@ from smartsight.models.prompt import Prompt
 class _Run:
     tokens: Tensor  # [n] identities
     kv: Tensor  # [L, 2, H, n, D]
-    prompt_tokens: int  # how many of them were prompt; the rest are its answer
 
     @property
     def nbytes(self) -> int:
@@ -69,7 +68,7 @@ class Prefill:
         start, end = self._tail_start, len(self.prompt)
         answer = torch.tensor(answer_tokens[: answer_kv.shape[3]], dtype=torch.long)
         tokens = torch.cat([self._identities[start:], answer])
-        run = _Run(tokens, torch.cat([self.runs[-1], answer_kv], dim=3), end - start)
+        run = _Run(tokens, torch.cat([self.runs[-1], answer_kv], dim=3))
         self._cache.put(self._key(start, end), run)
         self._favour_features()
 
@@ -79,7 +78,7 @@ class Prefill:
             self.cached_tokens += end - start
         else:
             kv, _, _ = self._compute(start, end)
-            run = _Run(self._identities[start:end].clone(), kv, end - start)
+            run = _Run(self._identities[start:end].clone(), kv)
             self._cache.put(self._key(start, end), run)
             self._favour_features()
         self.runs.append(run.kv)
@@ -123,16 +122,17 @@ class Prefill:
     def _copy_earlier_turn(self, start: int, end: int, kv: Tensor) -> int:
         """Fill `kv` from the stored turn that these tokens continue furthest; count its tokens."""
         wanted = self._identities[start : min(end, len(self.prompt) - self.prompt.reply_tokens) - 1]
-        parent = self._key(start, end)[:2]
+        kind, before, _ = self._key(start, end)
+        # Each opening of these tokens is looked up, which costs the same however full the cache.
+        opening = hashlib.sha256()
         known, found = 0, None
-        for key, run in self._cache.shared.items():
-            if isinstance(key, tuple) and key[:2] == parent:
-                common = _common_length(run.tokens, wanted)
-                if common >= run.prompt_tokens and common > known:
-                    known, found = common, (key, run)
+        for token in wanted.numpy():
+            opening.update(token.tobytes())
+            run: _Run | None = self._cache.shared.get((kind, before, opening.digest()))
+            if run and (common := _common_length(run.tokens, wanted)) > known:
+                known, found = common, run
         if found:
-            self._cache.get(found[0])  # marks it as used
-            kv[..., :known, :] = found[1].kv[..., :known, :]
+            kv[..., :known, :] = found.kv[..., :known, :]
         return known
 
     def _embed(self, first: int, last: int) -> dict[str, Any]:

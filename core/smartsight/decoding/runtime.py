@@ -3,10 +3,10 @@
 import os
 import threading
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import contextmanager
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
 import torch
@@ -17,10 +17,13 @@ from smartsight.control import Control
 from smartsight.decoding import attention, grammar, kernels
 from smartsight.decoding.tuning import tuning_for
 from smartsight.decoding.workspace import Workspaces
-from smartsight.errors import InputError
+from smartsight.errors import InputError, ModelError
 from smartsight.models import loading
 from smartsight.models.model import VideoModel
 from smartsight.options import LoadOptions
+from smartsight.threads import Lock, result_of
+
+T = TypeVar("T")
 
 
 class Runtime:
@@ -30,10 +33,8 @@ class Runtime:
         self.device, self.dtype = model.device, model.dtype
         self.tuning = tuning_for(self.device, model.is_stock)
         self.workspaces = Workspaces(model.network, self.tuning)
-        # Async calls run here, since waiting for the lock would use up the loop's own threads.
-        # There are several, so that a slow file or download does not hold up the other calls.
-        self.worker = ThreadPoolExecutor(16, "smartsight")
-        self._lock = threading.RLock()
+        self._lock = Lock()
+        self._process = os.getpid()
         self._caches: WeakValueDictionary[int, ByteCache] = WeakValueDictionary()
         attention.install(model.network)
         if model.is_stock:
@@ -58,8 +59,17 @@ class Runtime:
     def exclusive(self, control: Control) -> Iterator[None]:
         """Sole use of the model and its tokenizer. Never yield to a caller from inside."""
         gpu = self.device.index if self.device.type == "cuda" else -1
-        with control.holding(self._lock), torch.inference_mode(), torch.cuda.device(gpu):
+        if gpu >= 0 and self._process != os.getpid():
+            raise ModelError("CUDA cannot be used after a fork. Start the process with 'spawn'.")
+        with self._lock.held(control), torch.inference_mode(), torch.cuda.device(gpu):
             yield
+
+    def wait_for(self, future: Future[T], control: Control) -> T:
+        """For a call inside `exclusive`. Other calls have the model while this one waits."""
+        if not future.done():
+            with self._lock.set_aside(control):
+                result_of(future, control)
+        return future.result()
 
 
 _loaded: WeakValueDictionary[tuple[object, ...], Runtime] = WeakValueDictionary()
@@ -81,6 +91,7 @@ def runtime_for(
     dtype = loading.choose_dtype(options.dtype, device)
     key = (
         name,
+        loading.last_changed(name),
         device,
         dtype,
         options.quantize,

@@ -15,7 +15,7 @@ from smartsight.language import replies
 from smartsight.messages import Message
 from smartsight.scoring import Tac, best_candidate
 from smartsight.video import Image, Video
-from smartsight.video.sources import without_credentials
+from smartsight.video.sources import ends_digest, without_credentials
 
 _REASON = "Think it through step by step, then end with 'Answer:' and {}."
 # The columns of the paper's table 4 that choose among samples.
@@ -36,6 +36,7 @@ class Plan:
 
 def ask(engine: SmartSight, item: Item, plan: Plan) -> Record:
     grader = Grader(item, plan.tagger)
+    video_digest = ends_digest(item.video, engine.options)
     video = Video(item.video, start_s=item.start_s, end_s=item.end_s).fetched(engine.options)
     seed = seed_for(item.id, engine.options)
     options: dict[str, Any] = {"seed": seed, "on_low_confidence": "flag"}
@@ -66,6 +67,7 @@ def ask(engine: SmartSight, item: Item, plan: Plan) -> Record:
         id=item.id,
         digest=item.digest(),
         clip=without_credentials(item.video),
+        video_digest=video_digest,
         task=item.task or item.kind,
         asked_as=item.kind,
         truth=item.truth,

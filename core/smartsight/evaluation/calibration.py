@@ -1,13 +1,23 @@
 """From saved records to a profile, and to figures that the fit has not seen."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, get_args
 
 import numpy as np
 from scipy.special import softmax
 
+from smartsight.answer import Kind
 from smartsight.confidence.assessor import word_support
-from smartsight.confidence.profile import Formula, Profile, Rule, Signals, general
+from smartsight.confidence.profile import (
+    Formula,
+    Profile,
+    Rule,
+    Signals,
+    completed,
+    general,
+    profile_for,
+)
 from smartsight.confidence.selection import COMPARED_TOKENS, by_rule
 from smartsight.errors import InputError
 from smartsight.evaluation.records import Grade, Header, Record
@@ -26,11 +36,40 @@ def fit(header: Header, records: Sequence[Record], source: str = "") -> Profile:
     """Its rule is the one that the answers were given under, for which alone the formulas hold."""
     profile = _fit(header, records, MIN_EXAMPLES).model_copy(update={"source": source})
     if not profile.formulas.keys() - {"word"}:
-        raise InputError(
-            f"Too few labels: a kind of answer needs {MIN_EXAMPLES} rows, with both outcomes "
-            f"among them, and there are {len(records)} rows in all."
-        )
-    return profile
+        reasons = " ".join(unused_rows(records)) or "There are no rows."
+        raise InputError(f"Too few labels to fit any kind of answer. {reasons}")
+    return completed(profile)
+
+
+def fitted_kinds(records: Sequence[Record]) -> list[Kind]:
+    return [kind for kind in get_args(Kind) if not _why_not_fitted(_of_kind(records, kind))]
+
+
+def unused_rows(records: Sequence[Record]) -> list[str]:
+    """A sentence for each reason why some rows play no part in a fit."""
+    reasons = []
+    for kind in dict.fromkeys(record.asked_as for record in records):
+        others = [r for r in records if r.asked_as == kind and r.kind != kind]
+        if others:
+            reasons.append(
+                f"{kind}: {len(others)} rows do not count, as their answers are of another kind "
+                f"(row {others[0].id}: {others[0].text[:60]!r})."
+            )
+        if (rows := _of_kind(records, kind)) and (cause := _why_not_fitted(rows)):
+            reasons.append(f"{kind}: {len(rows)} rows do not count, as {cause}.")
+    return reasons
+
+
+def _why_not_fitted(rows: Sequence[Record]) -> str:
+    if len(rows) < MIN_EXAMPLES:
+        return f"a kind needs {MIN_EXAMPLES}"
+    if len({row.grade.right if row.kind == "open" else row.truth for row in rows}) == 1:
+        return "all have the same outcome, and a fit needs different ones"
+    return ""
+
+
+def _of_kind(records: Sequence[Record], kind: str) -> list[Record]:
+    return [record for record in records if record.kind == record.asked_as == kind]
 
 
 def cross_validate(header: Header, records: Sequence[Record]) -> list[Record]:
@@ -41,7 +80,7 @@ def cross_validate(header: Header, records: Sequence[Record]) -> list[Record]:
     judged = []
     for fold in set(folds.values()):
         seen = [record for record in records if folds[record.clip] != fold]
-        profile = _fit(header, seen, MIN_EXAMPLES // 2)
+        profile = completed(_fit(header, seen, MIN_EXAMPLES // 2))
         profile = profile.model_copy(update={"rule": best_rule(header, seen, MIN_EXAMPLES // 2)})
         judged += [rejudge(r, profile) for r in records if folds[r.clip] == fold]
     places = {record.id: place for place, record in enumerate(records)}
@@ -82,9 +121,7 @@ def _fit(header: Header, records: Sequence[Record], minimum: int) -> Profile:
         if len(examples) >= minimum and len({example.truth for example in examples}) > 1:
             formulas[kind] = fit_formula(examples)
 
-    def of(kind: str) -> list[Record]:
-        return [record for record in records if record.kind == record.asked_as == kind]
-
+    of = partial(_of_kind, records)
     add("choice", [Example(r.alternatives, r.truth or 0) for r in of("choice")])
     for kind in ("yes_no", "claim"):
         add(kind, [binary(r.signals, bool(r.truth)) for r in of(kind)])
@@ -92,7 +129,7 @@ def _fit(header: Header, records: Sequence[Record], minimum: int) -> Profile:
         "word",
         [binary(w.signals, w.supported) for r in of("open") for w in r.words if r.has_references],
     )
-    word_formula = formulas.get("word") or general().formulas["word"]
+    word_formula = formulas.get("word") or profile_for(header.weights, None).formula("word")
     add("open", [binary(_open_signals(r, word_formula), r.grade.right) for r in of("open")])
     return Profile(
         **header.model_dump(include={"model", "weights", "settings", "encoder", "compared_tokens"}),
@@ -109,7 +146,7 @@ def _open_signals(record: Record, word_formula: Formula) -> Signals:
 
 def best_rule(header: Header, records: Sequence[Record], minimum: int = MIN_EXAMPLES) -> Rule:
     """The highest word F1, less a standard error, so that greedy decoding wins unless another
-    rule is clearly better. With too few rows to measure any, the paper's."""
+    rule is clearly better. With too few rows to measure any, the model's own."""
     if not header.compared_tokens or header.settings.selection != "auto":
         return header.rule  # the candidates did not run far enough to tell
     records = [record for record in records if record.candidates and record.has_references]
@@ -119,7 +156,9 @@ def best_rule(header: Header, records: Sequence[Record], minimum: int = MIN_EXAM
         return float(gains.mean() - gains.std() / np.sqrt(len(gains)))
 
     rules: tuple[Rule, ...] = get_args(Rule)
-    return max(rules, key=assured_gain) if len(records) >= minimum else "tac"
+    if len(records) < minimum:
+        return profile_for(header.weights, None).rule
+    return max(rules, key=assured_gain)
 
 
 def _pick(record: Record, rule: Rule) -> Grade:

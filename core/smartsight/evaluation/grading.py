@@ -14,6 +14,7 @@ from smartsight.errors import ModelError
 from smartsight.evaluation.items import Item
 from smartsight.evaluation.records import Grade
 from smartsight.language import replies, words
+from smartsight.models.hub import for_weights, reachable_or_cached
 from smartsight.models.loading import naming_errors
 
 DEFAULT_TAGGER = "en_core_web_lg"
@@ -84,9 +85,10 @@ class Grader:
 
 class _WordEmbedder:
     def __init__(self, name: str) -> None:
+        hub = reachable_or_cached(name, {})
         with naming_errors(name):
-            self._tokenizer = AutoTokenizer.from_pretrained(name)
-            self._network = AutoModel.from_pretrained(name).eval()
+            self._tokenizer = AutoTokenizer.from_pretrained(name, **hub)
+            self._network = AutoModel.from_pretrained(name, **for_weights(hub)).eval()
         self._known: dict[str, Tensor] = {}
 
     @torch.inference_mode()

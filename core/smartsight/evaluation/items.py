@@ -2,15 +2,17 @@
 
 import hashlib
 from collections import Counter
-from typing import Literal, Self
+from collections.abc import Mapping
+from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from smartsight import jsonl
 from smartsight.answer import Kind
 from smartsight.errors import InputError
+from smartsight.files import FilePath
 from smartsight.language import replies
 from smartsight.options import Options
+from smartsight.tables import first_problem, read_table
 from smartsight.video.sources import beside
 
 DESCRIBE = "Describe what happens in this video in one or two sentences."
@@ -79,23 +81,64 @@ class Item(BaseModel):
         return hashlib.sha256(self.model_dump_json(exclude_defaults=True).encode()).hexdigest()[:16]
 
 
-def read_items(path: jsonl.FilePath) -> list[Item]:
+def read_items(path: FilePath) -> list[Item]:
     """A relative `video` is relative to the file. A row without an `id` gets its line number."""
-
-    class Row(Item):
-        id: str = ""
-
     items = []
-    for number, line in jsonl.numbered_lines(path):
-        row = jsonl.parse(path, number, line, Row)
-        video = beside(path, row.video)
-        items.append(
-            Item.model_validate(row.model_dump() | {"id": row.id or str(number), "video": video})
-        )
+    for row in read_table(path):
+        try:
+            if row.problem:
+                raise ValueError(row.problem)
+            fields = row.fields | {"answer": _answer_meant(row.fields)}
+            if fields.get("id") in (None, ""):
+                fields["id"] = str(row.number)
+            item = Item.model_validate(fields)
+        except ValueError as error:
+            problem = first_problem(error) if isinstance(error, ValidationError) else error
+            raise InputError(f"{path}, {row.place}: {problem}.") from None
+        items.append(item.model_copy(update={"video": beside(path, item.video)}))
     return checked(items, path)
 
 
-def checked(items: list[Item], path: jsonl.FilePath) -> list[Item]:
+def _answer_meant(fields: Mapping[str, Any]) -> Any:
+    """The row's answer in a form that has one reading. One that could have two is an error."""
+    answer, choices = fields.get("answer"), fields.get("choices")
+    if type(answer) is float and answer.is_integer():
+        answer = int(answer)
+    if answer is None or fields.get("references") is not None:
+        return answer
+    if choices and isinstance(choices, list):
+        texts = list(map(str, choices))
+        if type(answer) is not int or str(answer) not in texts:
+            return answer
+        if 0 <= answer < len(texts) and texts[answer] != str(answer):
+            raise ValueError(
+                f'answer {answer} may be the choice "{answer}" or the index of "{texts[answer]}"; '
+                "write the right choice in quotes, or its letter"
+            )
+        return str(answer)
+    if type(answer) is int and answer in (0, 1):
+        if fields.get("claim") is not None:
+            return bool(answer)
+        word = "yes" if answer else "no"
+        raise ValueError(
+            f"answer {answer} may mean {word} or the number; "
+            f'write "{word}", or give the number in references'
+        )
+    for key, value in fields.items():
+        if key not in Item.model_fields and _offers(value, answer):
+            raise ValueError(f"{key!r} seems to hold the choices; name it 'choices', or remove it")
+    return answer
+
+
+def _offers(value: object, answer: object) -> bool:
+    """Whether this is a list of choices, of which the answer names one."""
+    if not isinstance(value, list | dict) or len(value) < 2:
+        return False
+    is_index = type(answer) is int and 0 <= answer < len(value)
+    return is_index or replies.chosen(str(answer), list(map(str, value))) is not None
+
+
+def checked(items: list[Item], path: FilePath) -> list[Item]:
     if not items:
         raise InputError(f"{path} has no labelled rows.")
     [(commonest, count)] = Counter(item.id for item in items).most_common(1)

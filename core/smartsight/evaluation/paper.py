@@ -8,23 +8,24 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from smartsight import jsonl
 from smartsight.errors import InputError
 from smartsight.evaluation.items import Item, checked
+from smartsight.files import FilePath, read_text, user_path
+from smartsight.tables import first_problem
 
 _DESCRIBE = "Describe this video in detail."
 
 
-def read_benchmark(name: str, annotations: jsonl.FilePath, videos: jsonl.FilePath) -> list[Item]:
+def read_benchmark(name: str, annotations: FilePath, videos: FilePath) -> list[Item]:
     """`annotations` is a file, or the folder that holds a benchmark's several files."""
     try:
-        items = list(BENCHMARKS[name](Path(annotations), Path(videos).resolve()))
+        items = list(BENCHMARKS[name](user_path(annotations), user_path(videos).resolve()))
     except OSError as error:
         raise InputError(
             f"Cannot read {error.filename or annotations}: {error.strerror}."
         ) from error
     except ValidationError as error:
-        raise InputError(f"{annotations}: {jsonl.first_problem(error)}.") from error
+        raise InputError(f"{annotations}: {first_problem(error)}.") from error
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise InputError(f"{annotations} is not in {name}'s format: {error!r}.") from error
     return checked(items, annotations)
@@ -72,7 +73,7 @@ def _video_mme(annotations: Path, videos: Path) -> Iterator[Item]:
 def _video_mmmu(annotations: Path, videos: Path) -> Iterator[Item]:
     located = {file.stem: file for file in videos.glob("*/*.mp4")}
     for _, file in _files(annotations, "_video.json"):
-        for track, rows in json.loads(file.read_text("utf-8-sig")).items():
+        for track, rows in json.loads(read_text(file)).items():
             for row in rows.values():
                 video = located.get(row["id"], videos / f"{row['id']}.mp4")
                 item = _lettered(id=f"{track}/{row['id']}", video=str(video), task=track, row=row)
@@ -97,10 +98,10 @@ def _table(file: Path) -> list[dict[str, Any]]:
         from pyarrow import parquet
 
         rows = parquet.read_table(file).to_pylist()
-    elif (text := file.read_text("utf-8-sig")).lstrip().startswith("["):
+    elif (text := read_text(file)).lstrip().startswith("["):
         rows = json.loads(text)
     else:
-        rows = [json.loads(line) for _, line in jsonl.numbered_lines(file)]
+        rows = [json.loads(line) for line in text.split("\n") if line.strip()]
     return rows
 
 

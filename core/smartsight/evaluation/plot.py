@@ -6,13 +6,13 @@ import numpy as np
 from matplotlib.figure import Figure
 from scipy.stats import beta
 
-from smartsight import jsonl
 from smartsight.evaluation import metrics
 from smartsight.evaluation.records import Record
 from smartsight.evaluation.report import by_task, outcomes
+from smartsight.files import FilePath, replacing
 
 
-def save_plot(records: Sequence[Record], path: jsonl.FilePath) -> None:
+def save_plot(records: Sequence[Record], path: FilePath) -> None:
     tasks = by_task(records)
     figure = Figure(figsize=(8, 2.6 * len(tasks)), layout="constrained")
     for (task, rows), (left, right) in zip(
@@ -28,7 +28,8 @@ def save_plot(records: Sequence[Record], path: jsonl.FilePath) -> None:
         right.fill_between(accepted / len(rows), *_interval(correct, accepted), alpha=0.2)
         right.plot(accepted / len(rows), correct / accepted)
         right.set(xlabel="Share accepted", ylabel="Right", xlim=(0, 1), ylim=(0, 1.02))
-    figure.savefig(path, dpi=110)
+    with replacing(path) as file:
+        figure.savefig(file, format="png", dpi=110)
 
 
 def _interval(right: metrics.Array, count: metrics.Array) -> list[metrics.Array]:

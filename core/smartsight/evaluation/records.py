@@ -6,10 +6,10 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
 
-from smartsight import jsonl
 from smartsight.answer import Kind
 from smartsight.confidence.profile import Rule, Settings, Signals
 from smartsight.errors import InputError
+from smartsight.files import FilePath, read_text
 from smartsight.journal import Journal
 
 
@@ -59,6 +59,7 @@ class Record(BaseModel):
     id: str
     digest: str  # of the labelled row
     clip: str
+    video_digest: str = ""  # empty for a URL, whose content is not checked
     task: str
     asked_as: Kind
     truth: int | None
@@ -83,7 +84,7 @@ class Record(BaseModel):
         return self.grade.precision is not None
 
 
-def read_records(path: jsonl.FilePath) -> tuple[Header, list[Record]]:
+def read_records(path: FilePath) -> tuple[Header, list[Record]]:
     """Of the records with one id, the last counts."""
     rows = Journal(path).rows()
     try:
@@ -97,5 +98,5 @@ def save_records(path: Path, header: Header, records: Sequence[Record]) -> None:
     Journal(path).replace([header, *records])
 
 
-def holds_records(path: jsonl.FilePath) -> bool:
-    return '"smartsight_records"' in next(jsonl.numbered_lines(path), (0, ""))[1]
+def holds_records(path: FilePath) -> bool:
+    return '"smartsight_records"' in read_text(path).lstrip().partition("\n")[0]

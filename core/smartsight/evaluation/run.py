@@ -4,11 +4,10 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
-from functools import partial
+from functools import cache, partial
 from itertools import chain
 from pathlib import Path
 
-from smartsight import jsonl
 from smartsight.batch.engines import LazyEngine
 from smartsight.batch.runner import OnCount, Runner, run_here
 from smartsight.engine import SmartSight
@@ -16,8 +15,10 @@ from smartsight.errors import InputError, OutOfMemoryError, TimedOutError, Video
 from smartsight.evaluation.asking import Plan, ask
 from smartsight.evaluation.items import Item
 from smartsight.evaluation.records import Header, Record, read_records
+from smartsight.files import FilePath
 from smartsight.journal import Journal
 from smartsight.options import NO_EFFECT_ON_ANSWERS
+from smartsight.video.sources import ends_digest
 
 _USUAL = Plan()
 
@@ -25,7 +26,7 @@ _USUAL = Plan()
 def evaluate(
     engine: SmartSight | LazyEngine,
     items: Sequence[Item],
-    path: jsonl.FilePath,
+    path: FilePath,
     plan: Plan = _USUAL,
     on_progress: OnCount = lambda done, total: None,
     runner: Runner = run_here,
@@ -39,8 +40,9 @@ def evaluate(
     journal, errors = Journal(path), {}
     with journal.writing():
         records, by_video = _resume(journal, header), defaultdict(list)
+        digest_of = cache(partial(ends_digest, access=lazy.options))
         for item in items:
-            if item.id not in records or records[item.id].digest != item.digest():
+            if not _still_holds(records.get(item.id), item, digest_of(item.video)):
                 by_video[item.video].append(item)  # so that each video is encoded once
         on_progress(done := len(items) - sum(map(len, by_video.values())), len(items))
         jobs = list(by_video.values())
@@ -52,6 +54,12 @@ def evaluate(
                 journal.append(outcome)
             on_progress(done := done + 1, len(items))
     return header, [records[item.id] for item in items if item.id not in errors], errors
+
+
+def _still_holds(record: Record | None, item: Item, video_digest: str) -> bool:
+    if record is None or record.digest != item.digest():
+        return False
+    return not (record.video_digest and video_digest) or record.video_digest == video_digest
 
 
 def _headers(lazy: LazyEngine, plans: Sequence[Plan]) -> Iterator[Header]:

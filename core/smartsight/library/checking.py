@@ -23,7 +23,7 @@ def chance_of(
         # "Red." means nothing without its question, and has to make one sentence with it.
         lead = words.asked(question).rstrip("?.! ") + ":" * bool(question.strip())
         return _chance_of_claim(engine, videos, as_statements(lead, [answer])[0], options)
-    yes = max(_chance_of_yes(engine, video, question, options) for video in videos)
+    yes = max(engine.chance_of_yes(video, question, **options) for video in videos)
     chance = yes if said_yes else 1 - yes
     if words.new_words(answer, question):  # it goes on to say more
         detail = re.sub(r"^\W*(yes|no)\W+", "", answer, flags=re.IGNORECASE)
@@ -37,10 +37,3 @@ def _chance_of_claim(
     spans = (engine.verify(video, claim, **options).answer.spans for video in videos)
     chance: float = min(max(span.confidence for span in same) for same in zip(*spans, strict=True))
     return chance
-
-
-def _chance_of_yes(
-    engine: SmartSight, video: Video, question: str, options: Mapping[str, Any]
-) -> float:
-    answer = engine.ask(video, question, **{**options, "choices": ("Yes", "No")})
-    return answer.alternatives[0].confidence

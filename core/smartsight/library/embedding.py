@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from smartsight.control import Control, Progress
-from smartsight.errors import InputError, VideoError
+from smartsight.errors import LoadError, VideoError, cause_of
 from smartsight.library.store import Entry
 from smartsight.options import IndexOptions
 from smartsight.retrieval.encoder import ImageTextEncoder, encoder_of
@@ -39,8 +39,12 @@ class Embedder:
             for job in jobs:
                 try:
                     yield self._embed(encoder, job, Control(cancel, self.on_progress))
-                except (VideoError, InputError) as error:
+                except LoadError:  # of the speech model, which every video would need
+                    raise
+                except VideoError as error:
                     yield job.entry, str(error)
+                except Exception as error:
+                    yield job.entry, f"Cannot index {job.entry.path!r}: {cause_of(error)}"
         finally:
             cancel.set()  # stops the thread that reads ahead
 

@@ -10,14 +10,16 @@ import numpy as np
 
 from smartsight.batch.runner import OnCount, Runner, run_here
 from smartsight.control import Progress
-from smartsight.errors import InputError, VideoError
+from smartsight.errors import InputError, SmartSightError, VideoError
+from smartsight.library.disks import Disks
 from smartsight.library.embedding import Embedder, Job
 from smartsight.library.store import Entry, Store
 from smartsight.options import IndexOptions
 from smartsight.retrieval.segments import stamp_of
-from smartsight.retrieval.subtitles import Sidecars, read_subtitles
+from smartsight.retrieval.sidecars import SUBTITLE_SUFFIXES, Sidecars
+from smartsight.retrieval.transcript import UnusedSubtitlesError, choose_sidecar
 from smartsight.video import Video
-from smartsight.video.catalog import videos_under
+from smartsight.video.catalog import VIDEO_SUFFIXES, files_under
 
 
 @dataclass
@@ -29,9 +31,11 @@ class Changes:
     moved: list[str] = field(default_factory=list)  # or copied: known by their content
     removed: list[str] = field(default_factory=list)
     failed: dict[str, str] = field(default_factory=dict)  # with the reason
+    skipped: dict[str, str] = field(default_factory=dict)  # other files in the folders, and why
 
     def __str__(self) -> str:
-        return ", ".join(f"{len(paths)} {name}" for name, paths in vars(self).items())
+        counts = {name: len(paths) for name, paths in vars(self).items()}
+        return ", ".join(f"{n} {name}" for name, n in counts.items() if n or name != "skipped")
 
 
 class Indexing:
@@ -44,6 +48,7 @@ class Indexing:
         for entry in self._known.values():
             self._by_size[entry.size].append(entry)
         self._sidecars, self._changes = Sidecars(), Changes()
+        self._disks = Disks(store.path, self._known.values())
 
     def run(
         self,
@@ -51,6 +56,7 @@ class Indexing:
         runner: Runner,
         check_weights: Callable[[str], object],
         on_progress: OnCount,
+        prune: bool,
     ) -> Changes:
         # The videos of a folder that is missing stay: its disk may only be unplugged.
         for root in (absent := [r for r in roots if not r.exists() and str(r) not in self._known]):
@@ -60,7 +66,8 @@ class Indexing:
         roots = [root for root in roots if str(root) not in self._changes.failed]
         paths = list(dict.fromkeys(path for root in roots for path in self._files(root)))
         jobs = [job for path in paths if (job := self._plan(path))]
-        self._drop_outdated({*roots}, jobs)  # after the planning, which copies from moved videos
+        # After the planning, which copies from the entries of videos that have moved.
+        self._drop_outdated({*roots}, jobs, prune)
         on_progress(done := len(paths) - len(jobs), len(paths))
 
         def within(progress: Progress) -> None:
@@ -80,25 +87,31 @@ class Indexing:
         return self._changes
 
     def _files(self, root: Path) -> Iterator[Path]:
-        if root.is_dir():
-            yield from videos_under(root, lambda e: self._fail(e.filename, e), follow_links=True)
-        elif root.exists():
-            yield root
+        if not root.is_dir():
+            yield from [root] if root.exists() else []
+            return
+        for path in files_under(root, lambda e: self._fail(e.filename, e), follow_links=True):
+            if path.suffix.lower() in VIDEO_SUFFIXES:
+                yield path
+            elif path.suffix.lower() in SUBTITLE_SUFFIXES:  # until its video claims it
+                self._changes.skipped[str(path)] = "no video beside it has its name"
+            elif path != self._store.path:
+                self._changes.skipped[str(path)] = "it is not named as a video"
 
     def _plan(self, path: Path) -> Job | None:
         """The work that a file needs; None if it needs no embedding."""
         old = self._known.get(str(path))
         try:
-            video, stat, (sidecar, subtitles) = Video(path), path.stat(), self._subtitles(path, old)
+            video, stat, (sidecar, subtitles) = Video(path), path.stat(), self._subtitles(path)
             stamp, twins = stamp_of(video), self._by_size[stat.st_size]
             if old and stamp and old.stamp == stamp:
                 digest = old.digest
             else:  # with nothing to compare it with, reading it can wait for its worker
                 digest = video.content_digest() if twins else ""
-        except (VideoError, OSError) as error:
+        except Exception as error:  # whatever one file raises, the others are still indexed
             self._fail(str(path), error)
             return None
-        facts = str(path), digest, stamp, stat.st_size, str(stat.st_dev), subtitles
+        facts = str(path), digest, stamp, stat.st_size, self._disks.name_of(stat.st_dev), subtitles
         alike = [twin for twin in twins if twin.digest == digest]
         for twin in sorted(alike, key=lambda twin: twin is not old):
             wanted = Entry(*facts, *self._settings(twin))
@@ -106,18 +119,27 @@ class Indexing:
                 return None
         return Job(Entry(*facts, *self._settings(old)), sidecar)
 
-    def _subtitles(self, path: Path, old: Entry | None) -> tuple[Path | None, str]:
+    def _subtitles(self, path: Path) -> tuple[Path | None, str]:
         """The file and its digest. A bad one is reported, and its video goes on without it."""
-        if (sidecar := self._sidecars.of(path)) is None:
-            return None, ""
+        candidates = self._sidecars.of(path)
+        for candidate in candidates:
+            self._changes.skipped.pop(str(candidate), None)
+        sidecar = self._choose_sidecar(path, candidates)
+        for unused in candidates[candidates.index(sidecar) + 1 :] if sidecar else ():
+            self._changes.skipped[str(unused)] = "its video has other subtitles"
+        return sidecar, hashlib.sha256(sidecar.read_bytes()).hexdigest() if sidecar else ""
+
+    def _choose_sidecar(self, path: Path, candidates: Sequence[Path]) -> Path | None:
         try:
-            digest = hashlib.sha256(sidecar.read_bytes()).hexdigest()
-            if not old or old.subtitles != digest:
-                read_subtitles(sidecar)
-        except (InputError, OSError) as error:
-            self._fail(str(sidecar), error)
-            return None, ""
-        return sidecar, digest
+            sidecar, problems = choose_sidecar(path, candidates)
+        except VideoError:  # which embedding reports, once the file's old entry has been dropped
+            return None
+        for unused, error in problems.items():
+            if isinstance(error, UnusedSubtitlesError):
+                self._changes.skipped[str(unused)] = str(error)
+            else:
+                self._fail(str(unused), error)
+        return sidecar
 
     def _settings(self, before: Entry | None) -> tuple[float, str]:
         """An option that is left out stays as it was for that video."""
@@ -147,26 +169,26 @@ class Indexing:
         self._changes.moved.append(wanted.path)
         return True
 
-    def _drop_outdated(self, roots: Collection[Path], jobs: Sequence[Job]) -> None:
-        known = self._known.values()
-        missing = [own for own in known if is_under(own.path, roots) and _is_missing(own.path)]
-        # A disk can get another number when it is mounted again.
-        present = {own.disk for own in known if not _is_missing(own.path)} if missing else set()
-        for entry in missing:
-            folder = next(parent for parent in Path(entry.path).parents if parent.is_dir())
-            if entry.disk in present or entry.disk == str(folder.stat().st_dev):
+    def _drop_outdated(self, roots: Collection[Path], jobs: Sequence[Job], prune: bool) -> None:
+        for entry in self._known.values():
+            if not (is_under(entry.path, roots) and _is_missing(entry.path)):
+                continue
+            if prune or self._disks.is_surely_gone(entry):
                 self._store.drop(entry.path)
                 self._changes.removed.append(entry.path)
+                self._changes.failed.pop(entry.path, None)  # a link that leads nowhere
             else:
-                cause = "its disk seems to be unplugged. Call remove to forget it"
+                cause = "its disk may be unplugged. To forget it, use prune (--prune) or remove"
                 self._fail(entry.path, f"{entry.path!r} is missing but kept: {cause}.")
         for job in jobs:  # a replaced file's segments are wrong, even if the new one turns out bad
             if (old := self._known.get(job.entry.path)) and old.digest != job.entry.digest:
                 self._store.drop(old.path)
 
     def _fail(self, path: str, cause: object) -> None:
-        is_os = isinstance(cause, OSError)
-        self._changes.failed[path] = f"Cannot read {path!r}: {cause}." if is_os else str(cause)
+        names_the_file = isinstance(cause, str | SmartSightError)
+        self._changes.failed[path] = (
+            str(cause) if names_the_file else f"Cannot read {path!r}: {cause}."
+        )
 
 
 def is_under(path: str, roots: Collection[Path]) -> bool:

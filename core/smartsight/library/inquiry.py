@@ -4,11 +4,10 @@ from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from itertools import groupby
-from typing import Any
+from typing import Any, Protocol
 
 from smartsight.answer import Answer, Streamed, Usage
 from smartsight.confidence import gate
-from smartsight.engine import SmartSight
 from smartsight.errors import LowConfidenceError, VideoError
 from smartsight.messages import Message
 from smartsight.options import Options, SourceOptions
@@ -20,6 +19,16 @@ _RIVAL_SHARE = 0.8  # of the best relevance: a range this close may be the one t
 _UNSURE_UP_TO, _LIKELY = 4 / 3, 0.5
 _LONGEST_RANGE_S = 60
 _MOST_TEXT = 4000  # characters of a range's subtitles
+
+
+class Answerer(Protocol):
+    """The engine, or a framework's model in front of it."""
+
+    def chat(self, messages: Sequence[Message], **options: Any) -> Answer: ...
+
+    def stream(
+        self, messages: Sequence[Message], **options: Any
+    ) -> Generator[Streamed, None, None]: ...
 
 
 @dataclass(frozen=True)
@@ -88,7 +97,7 @@ class Inquiry:
         question: str,
         hits: Sequence[Hit],
         sources: SourceOptions,
-        get_engine: Callable[[], SmartSight],
+        get_engine: Callable[[], Answerer],
         options: Mapping[str, Any],
     ) -> None:
         self._question, self._get_engine, self._given = question, get_engine, options
@@ -105,14 +114,13 @@ class Inquiry:
         for source in self._ranges:
             if not self._is_rival(source) and any(c.answer.accepted is not False for c in asked):
                 break
-            options = {**self._given, "on_low_confidence": "flag"}
             try:
                 conversation = source.conversation(self._question)
             except VideoError:
                 if not asked:  # a runner-up that has moved does not spoil the answer
                     raise
             else:
-                asked.append(source.cite(self._get_engine().chat(conversation, **options)))
+                asked.append(source.cite(self._ask(conversation)))
         best = max(asked, key=_support)
         if best.source and self._is_unsure(best.source) and (best.answer.confidence or 0) < _LIKELY:
             return self._not_found()
@@ -130,6 +138,14 @@ class Inquiry:
         with closing(self._get_engine().stream(conversation, **self._given)) as items:
             for item in items:
                 yield source.cite(item) if isinstance(item, Answer) else item
+
+    def _ask(self, conversation: Sequence[Message]) -> Answer:
+        """Under the caller's own policy, so that no callback is shown text that it withholds."""
+        try:
+            return self._get_engine().chat(conversation, **self._given)
+        except LowConfidenceError as error:
+            rejected: Answer = error.answer
+            return rejected
 
     def _is_rival(self, source: Range) -> bool:
         return source.relevance >= _RIVAL_SHARE * self._ranges[0].relevance

@@ -7,7 +7,7 @@ from typing import Any
 from smartsight.batch.runner import OnCount, Runner, run_here
 from smartsight.engine import SmartSight
 from smartsight.errors import InputError, ModelError, StoreError
-from smartsight.jsonl import PATH_TYPES, FilePath
+from smartsight.files import PATH_TYPES, FilePath
 from smartsight.library.indexing import Changes, Indexing, is_under
 from smartsight.library.inquiry import Cited, Hit, Inquiry
 from smartsight.library.nearest import InMemory, Mirror, Mirrored
@@ -42,10 +42,15 @@ class Library:
         *,
         on_progress: OnCount = lambda done, total: None,
         runner: Runner = run_here,
+        prune: bool = False,
     ) -> Changes:
-        """Embed what is new or changed in these files and folders, and drop what has left them."""
+        """Embed what is new or changed in these files and folders, and drop what has left them.
+
+        A missing video whose disk may only be unplugged is kept, unless `prune` is set.
+        """
         indexing = Indexing(self._store, self.options, self._update_mirror)
-        return indexing.run([*map(_root, _paths(paths))], runner, self._check_weights, on_progress)
+        roots = [*map(_root, _paths(paths))]
+        return indexing.run(roots, runner, self._check_weights, on_progress, prune)
 
     def remove(self, paths: FilePath | Iterable[FilePath]) -> list[str]:
         """Forget these videos, or all in these folders. No file is touched."""

@@ -48,6 +48,8 @@ class Mirrored:
 
     def __init__(self, store: Store, mirror: Mirror) -> None:
         self._store, self._mirror, self._lock = store, mirror, threading.Lock()
+        if store.fact("mirrored") == "no":
+            store.set_facts(mirrored="yes")  # from now on, it has to remember what it drops
         self._number: int | None = None  # of the last video that the mirror has
 
     def nearest(self, vector: Vectors, count: int) -> list[str]:

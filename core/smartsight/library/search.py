@@ -16,6 +16,7 @@ from smartsight.retrieval.vectors import Vectors
 Where = Callable[[Segment], bool]
 
 _CANDIDATES_PER_HIT = 12  # from each of the two searches
+_TELLING_SHARE = 0.2  # of the weight of the query's most telling term
 _CLOSE_S = 20
 
 
@@ -28,22 +29,27 @@ def ranked(
     where: Where,
 ) -> list[Hit]:
     """Well over `count` segments if there are as many, best first."""
-    counts, texts = store.term_counts(terms.query_terms(query))
+    wanted = terms.query_terms(query)
+    counts, texts = store.term_counts(wanted)
+
+    # Words such as "the" would fill the places of the segments that have the words that matter.
+    least = _TELLING_SHARE * max(wanted.values(), default=0)
+    telling = {term: count for term, count in counts.items() if wanted[term] >= least}
 
     def candidates() -> list[Stored]:
         usual = _CANDIDATES_PER_HIT * max(count, 5)
         for depth in (usual, 8 * usual):
             nearest = nearest_to(vector, depth)
-            ids = dict.fromkeys(nearest + store.saying(counts, depth))
+            ids = dict.fromkeys(nearest + store.saying(telling, depth))
             found = [own for own in store.segments(ids) if where(own.segment)]
             if len({own.id for own in found} & {*nearest}) >= count or len(nearest) < depth:
                 return found
         return store.segments(store.ids_where(where))  # the filter leaves few
 
-    found, weighted = candidates(), terms.weights(counts, texts)
+    found, rarity = candidates(), terms.rarities(counts, texts)
     seen = vectors.relevance(np.array([own.vector @ vector for own in found], np.float32))
     return _best_first(
-        Hit(own.id, own.segment, _either(chance, weighted, own.segment.text))
+        Hit(own.id, own.segment, _either(chance, wanted, rarity, own.segment.text))
         for own, chance in zip(found, seen.tolist(), strict=True)
     )
 
@@ -53,7 +59,7 @@ def relevance_of(query: str, segment: Segment, options: IndexOptions) -> float:
     encoder = encoder_of(options)
     [vector] = vectors.embed_ranges(encoder, [segment])
     seen = float(vectors.relevance(vector @ vectors.embed_query(encoder, query)))
-    return _either(seen, dict.fromkeys(terms.query_terms(query), 1), segment.text)
+    return _either(seen, terms.query_terms(query), {}, segment.text)
 
 
 def _best_first(hits: Iterable[Hit]) -> list[Hit]:
@@ -74,6 +80,6 @@ def spread_out(hits: Iterable[Hit], count: int) -> list[Hit]:
     return _best_first((apart + close)[:count])
 
 
-def _either(seen: float, weighted: dict[str, float], text: str) -> float:
+def _either(seen: float, query: dict[str, float], rarity: dict[str, float], text: str) -> float:
     """A segment is relevant if its frames are, or its text is."""
-    return 1 - (1 - seen) * (1 - terms.relevance(weighted, terms.terms(text)))
+    return 1 - (1 - seen) * (1 - terms.relevance(query, rarity, terms.terms(text)))

@@ -4,15 +4,16 @@ import os
 import sqlite3
 import uuid
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import astuple, dataclass, field
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from smartsight.errors import StoreError
+from smartsight.files import user_path
 from smartsight.retrieval.segments import Segment
+from smartsight.retrieval.terms import VERSION as TERMS_VERSION
 from smartsight.retrieval.terms import terms
 from smartsight.retrieval.vectors import Vectors
 
@@ -31,6 +32,7 @@ _TABLES = (
     "CREATE VIRTUAL TABLE said_terms USING fts5vocab (said, row)",
     "CREATE TABLE dropped (key TEXT PRIMARY KEY)",  # videos that a mirror may still hold
 )
+_INSERT_TERMS = "INSERT INTO said (rowid, terms) VALUES (?, ?)"
 _SELECT_SEGMENTS = """SELECT id, path, start_s, end_s, text, digest, stamp, vector
     FROM segments JOIN videos ON video = key"""
 
@@ -43,7 +45,7 @@ class Entry:
     digest: str
     stamp: str
     size: int
-    disk: str  # which file system it was on
+    disk: str  # a name for the file system that it was on; see `disks.py`
     subtitles: str  # the digest of the file beside it, if any
     max_segment_s: float
     speech_model: str  # if speech was asked for
@@ -61,7 +63,7 @@ class Store:
     """Each operation has its own connection, so threads and processes can share a store."""
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
-        self.path = Path(folder).expanduser().absolute() / FILE_NAME
+        self.path = user_path(folder).absolute() / FILE_NAME
         with self._connected() as database:
             is_new = not database.execute("SELECT 1 FROM sqlite_master").fetchone()
         if is_new:
@@ -71,6 +73,10 @@ class Store:
                 f"The store {str(self.path.parent)!r} has format {found}, and this release reads "
                 f"{FORMAT}. Upgrade smartsight-integrations, or index into a new folder."
             )
+        if self.fact("terms") != TERMS_VERSION:
+            # A store that cannot be written keeps its old terms, and finds what it found before.
+            with suppress(StoreError):
+                self._index_text_again()
 
     def fact(self, name: str) -> str | None:
         with self._connected() as database:
@@ -108,10 +114,7 @@ class Store:
                     [str(uuid.uuid4()), entry.key, *own],
                 ).lastrowid
                 if segment.text:
-                    found = " ".join(terms(segment.text))
-                    database.execute(
-                        "INSERT INTO said (rowid, terms) VALUES (?, ?)", [number, found]
-                    )
+                    database.execute(_INSERT_TERMS, [number, " ".join(terms(segment.text))])
 
     def drop(self, path: str) -> None:
         with self._connected("IMMEDIATE") as database:
@@ -190,7 +193,16 @@ class Store:
             if not database.execute("SELECT 1 FROM sqlite_master").fetchone():
                 for table in _TABLES:
                     database.execute(table)
-                database.execute("INSERT INTO facts VALUES ('format', ?)", [FORMAT])
+                facts = {"format": FORMAT, "terms": TERMS_VERSION, "mirrored": "no"}
+                database.executemany("INSERT INTO facts VALUES (?, ?)", facts.items())
+
+    def _index_text_again(self) -> None:
+        with self._connected("IMMEDIATE") as database:
+            texts = database.execute("SELECT number, text FROM segments WHERE text != ''")
+            rows = [(number, " ".join(terms(text))) for number, text in texts]
+            database.execute("DELETE FROM said")
+            database.executemany(_INSERT_TERMS, rows)
+            database.execute("REPLACE INTO facts VALUES ('terms', ?)", [TERMS_VERSION])
 
     @staticmethod
     def _drop(database: sqlite3.Connection, path: str) -> None:
@@ -200,7 +212,10 @@ class Store:
             database.execute(f"DELETE FROM said WHERE rowid IN ({numbers})", key)
             database.execute("DELETE FROM segments WHERE video = ?", key)
             database.execute("DELETE FROM videos WHERE key = ?", key)
-            database.execute("INSERT INTO dropped VALUES (?)", key)
+            never_mirrored = "SELECT 1 FROM facts WHERE name = 'mirrored' AND value = 'no'"
+            database.execute(
+                f"INSERT INTO dropped SELECT ? WHERE NOT EXISTS ({never_mirrored})", key
+            )
 
     @contextmanager
     def _connected(self, lock: str = "DEFERRED") -> Iterator[sqlite3.Connection]:

@@ -14,6 +14,8 @@ import torch
 from transformers import AutoConfig, AutoModelForImageTextToText, AutoProcessor, PreTrainedConfig
 
 from smartsight.errors import InputError, LoadError, ModelError, SmartSightError
+from smartsight.files import user_path
+from smartsight.models.hub import for_weights, reachable_or_cached
 from smartsight.models.model import VideoModel, context_tokens
 from smartsight.models.support import family_named, family_of, refuse
 
@@ -43,11 +45,12 @@ def choose_dtype(name: str | None, device: torch.device) -> torch.dtype:
 
 
 def load(name: str, device: torch.device, dtype: torch.dtype, hub: Mapping[str, Any]) -> VideoModel:
+    hub = reachable_or_cached(name, hub)
     family = family_of(_config(name, hub), name)
     with naming_errors(name):
         processor = AutoProcessor.from_pretrained(name, **hub)
         loaded: Any = AutoModelForImageTextToText.from_pretrained(
-            name, dtype=dtype, output_loading_info=True, **hub
+            name, dtype=dtype, output_loading_info=True, **for_weights(hub)
         )
     network, report = loaded
     # transformers would fill them at random, and only warn.
@@ -74,8 +77,14 @@ def adopt(network: Any, processor: Any) -> VideoModel:
 
 def canonical_name(model: str | os.PathLike[str]) -> str:
     """The same for every spelling of a folder."""
-    folder = Path(model).expanduser()
+    folder = user_path(model)
     return str(folder.resolve()) if folder.is_dir() else os.fspath(model)
+
+
+def last_changed(name: str) -> int:
+    """When a folder's weights were written, so that a model trained again is loaded again."""
+    weights = [f for ending in ("*.safetensors", "*.bin") for f in Path(name).glob(ending)]
+    return max((file.stat().st_mtime_ns for file in weights), default=0)
 
 
 @cache
@@ -84,7 +93,7 @@ def context_tokens_of(name: str, **hub: Any) -> int:
     try:  # a saved copy spares a request, which takes long to fail without a network
         config = _config(canonical_name(name), hub | {"local_files_only": True})
     except ModelError:
-        config = _config(canonical_name(name), hub)
+        config = _config(canonical_name(name), reachable_or_cached(canonical_name(name), hub))
     return context_tokens(config.get_text_config())
 
 

@@ -3,7 +3,8 @@
 import copy
 import threading
 from collections.abc import Sequence
-from functools import cache, cached_property, partial
+from concurrent.futures import Future
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -17,9 +18,11 @@ from smartsight.decoding import kernels
 from smartsight.decoding.cores import map_on_cores
 from smartsight.decoding.kernels import linear
 from smartsight.errors import ModelError
-from smartsight.models.loading import choose_device, naming_errors, without_warnings
+from smartsight.models.hub import for_weights, reachable_or_cached
+from smartsight.models.loading import canonical_name, choose_device, naming_errors, without_warnings
 from smartsight.models.model import fingerprint_of
 from smartsight.options import DEFAULT_ENCODER, IndexOptions
+from smartsight.threads import Lock, in_background
 
 _TEXT_BATCH = 32
 
@@ -28,16 +31,18 @@ class ImageTextEncoder:
     """A SigLIP model. Embeddings have unit length. Thread-safe."""
 
     def __init__(self, name: str, device: torch.device, local_files_only: bool) -> None:
-        hub: dict[str, Any] = {"trust_remote_code": False, "local_files_only": local_files_only}
+        name = canonical_name(name)
+        hub = reachable_or_cached(name, {"local_files_only": local_files_only})
+        hub["trust_remote_code"] = False
         # SigLIP's config names start and end tokens outside its vocabulary. Nothing reads them.
         with naming_errors(name), without_warnings("transformers.configuration_utils"):
             self._processor = AutoProcessor.from_pretrained(name, **hub)
-            network = AutoModel.from_pretrained(name, dtype=torch.float32, **hub)
+            network = AutoModel.from_pretrained(name, dtype=torch.float32, **for_weights(hub))
         if not hasattr(network, "logit_bias"):
             raise ModelError(f"{name!r} is not a SigLIP model.")
         self._network, self._device = network.to(device).eval(), device
         self._positions: int = network.config.text_config.max_position_embeddings
-        self._lock = threading.Lock()
+        self._lock = Lock()
         self.fingerprint = fingerprint_of(network)
         kernels.install_vision(self._network)
 
@@ -50,7 +55,7 @@ class ImageTextEncoder:
         def embed(batch: Tensor) -> Tensor:
             return self._unit(tower(batch.to(self._device)))
 
-        with self._lock, torch.inference_mode():
+        with self._lock.held(), torch.inference_mode():
             tower = self._quick_tower if quick else self._network.vision_model
             if self._device.type != "cpu":
                 return embed(inputs["pixel_values"])
@@ -76,7 +81,7 @@ class ImageTextEncoder:
         return self._embed_texts(words, torch.cat([positions[:12], positions[-4:]]))
 
     def _embed_texts(self, texts: Sequence[str], positions: Tensor) -> Tensor:
-        with self._lock, torch.inference_mode():
+        with self._lock.held(), torch.inference_mode():
             # SigLIP was trained on padded text and reads its result from the last position.
             token_ids = self._processor.tokenizer(
                 [text.encode(errors="replace").decode() for text in texts],
@@ -106,16 +111,25 @@ class ImageTextEncoder:
         return embeddings
 
 
-_load = cache(ImageTextEncoder)
-_loading = threading.Lock()
+_loads: dict[tuple[str, torch.device, bool], Future[ImageTextEncoder]] = {}
+_starting = threading.Lock()
+
+
+def start_loading(
+    name: str, device: torch.device, local_files_only: bool
+) -> Future[ImageTextEncoder]:
+    """Once for the process, and in the background, so that a caller can stop waiting for it."""
+    key = name, device, local_files_only
+    with _starting:
+        if key not in _loads or (_loads[key].done() and _loads[key].exception()):
+            _loads[key] = in_background(lambda: ImageTextEncoder(*key))
+        return _loads[key]
 
 
 def encoder_for(
     name: str, device: torch.device, local_files_only: bool = False
 ) -> ImageTextEncoder:
-    """Loaded on first use, once for the process."""
-    with _loading, torch.inference_mode(False):
-        return _load(name, device, local_files_only)
+    return start_loading(name, device, local_files_only).result()
 
 
 def encoder_of(options: IndexOptions) -> ImageTextEncoder:

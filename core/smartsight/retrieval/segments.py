@@ -9,12 +9,11 @@ import numpy as np
 
 from smartsight.control import Control
 from smartsight.errors import VideoError
-from smartsight.models.loading import choose_device
 from smartsight.options import IndexOptions
 from smartsight.retrieval import cuts
-from smartsight.retrieval.subtitles import Cue, embedded_subtitles, read_subtitles
+from smartsight.retrieval.subtitles import Cue
+from smartsight.retrieval.transcript import transcript
 from smartsight.video import Video
-from smartsight.video.container import open_container
 from smartsight.video.reader import open_reader
 from smartsight.video.sources import describe, naming_errors
 from smartsight.video.timeline import clock
@@ -72,30 +71,15 @@ def split(
     """Each segment with a few of its frames. Progress is in seconds of the video."""
     video = Video(path)
     stamp, digest = stamp_of(video), video.content_digest()
-    given = read_subtitles(subtitles) if subtitles else None
     with naming_errors("video", describe(path)), open_reader(path, control, PICTURE_SIDE) as reader:
         duration_s = reader.timeline.duration_s
-        said = _Said(given or _cues_inside(path, reader.timeline.origin_s, options, control))
+        said = _Said(transcript(path, subtitles, reader.timeline, options, control))
         pictures = ((at, reader.display.picture(frame)) for at, frame in reader.scan(cuts.STEP_S))
         for shot in cuts.shots(pictures, duration_s, options.max_segment_s):
             control.checkpoint("reading", int(shot.start_s), int(duration_s))
             start_s, end_s = round(shot.start_s, 6), round(shot.end_s, 6)
             text = said.between(start_s, end_s)
             yield Segment(str(path), start_s, end_s, text, digest, stamp), shot.pictures
-
-
-def _cues_inside(path: Path, origin_s: float, options: IndexOptions, control: Control) -> list[Cue]:
-    with open_container(path) as container:
-        cues = embedded_subtitles(container, origin_s, control)
-        if cues or not (options.speech and container.streams.audio):
-            return cues
-    from smartsight.retrieval.speech import transcriber_for  # Whisper takes seconds to import
-
-    whisper = transcriber_for(
-        options.speech_model, choose_device(options.device), options.local_files_only
-    )
-    with open_container(path) as container:
-        return whisper.cues(container, origin_s, control)
 
 
 class _Said:

@@ -1,6 +1,5 @@
 """A video's speech as cues, through Whisper."""
 
-import threading
 from collections.abc import Iterator
 from functools import lru_cache
 from itertools import chain
@@ -14,8 +13,10 @@ from numpy.typing import NDArray
 from transformers import WhisperForConditionalGeneration, WhisperProcessor
 
 from smartsight.control import Control
-from smartsight.models.loading import choose_dtype, naming_errors, without_warnings
+from smartsight.models.hub import reachable_or_cached
+from smartsight.models.loading import canonical_name, choose_dtype, naming_errors, without_warnings
 from smartsight.retrieval.subtitles import Cue
+from smartsight.threads import Lock
 from smartsight.video.container import decoded
 
 _RATE = 16_000
@@ -26,13 +27,14 @@ _SILENCE = 1e-3  # Whisper invents words where there is no sound
 
 class Transcriber:
     def __init__(self, name: str, device: torch.device, local_files_only: bool) -> None:
-        hub: dict[str, Any] = {"local_files_only": local_files_only}
+        name = canonical_name(name)
+        hub = reachable_or_cached(name, {"local_files_only": local_files_only})
         with naming_errors(name):
             self._processor: Any = WhisperProcessor.from_pretrained(name, **hub)
             network: Any = WhisperForConditionalGeneration.from_pretrained(
                 name, dtype=choose_dtype(None, device), **hub
             )
-        self._network, self._lock = network.to(device).eval(), threading.Lock()
+        self._network, self._lock = network.to(device).eval(), Lock()
 
     def cues(self, container: InputContainer, origin_s: float, control: Control) -> list[Cue]:
         found = []
@@ -56,7 +58,7 @@ class Transcriber:
             return_attention_mask=True,
             return_tensors="pt",
         ).to(self._network.device, self._network.dtype)
-        with self._lock, torch.inference_mode(), without_warnings(*_LOGGERS):
+        with self._lock.held(), torch.inference_mode(), without_warnings(*_LOGGERS):
             [segments] = self._network.generate(
                 **inputs,
                 monitor_progress=lambda _: control.raise_if_stopped(),  # for each 30 s

@@ -3,42 +3,81 @@
 import math
 import re
 import unicodedata
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
-from smartsight.language import words
+from icu4py.breakers import WordBreaker
+from wordfreq import zipf_frequency
+
+from smartsight.language.words import stem
+
+VERSION = "2"  # a store whose terms were made another way makes them again
 
 # A question uses these to point at speech, which seldom contains them.
-_ABOUT_SPEECH = words.stems(
-    "say said tell told mention talk speak spoke speaker narrator according explain discuss"
+_ABOUT_SPEECH = frozenset(
+    map(
+        stem,
+        """say said tell told mention talk speak spoke speaker narrator according explain
+        discuss""".split(),
+    )
 )
+# A word counts in full up to 100 uses in a million words of English, and hardly at all from 1,600.
+_RARE_ZIPF = 5.0
+_COMMON_ZIPF = 6.2
+_LEAST_WEIGHT = 0.03
 _CERTAIN = 0.9  # below 1, so that the frames still rank equal texts
-_UNSPACED = re.compile("[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]+")
+_ACCENTS = re.compile("[\u0300-\u036f]")
+_PUNCTUATION = re.compile(r"[\x00-/:-`{-\x7f\u2019]+")  # what FTS5's ASCII tokenizer splits at
+_HAN = re.compile("[\u3400-\u9fff]")
+_HANGUL = re.compile("[\uac00-\ud7af]+")
 
 
 def terms(text: str) -> frozenset[str]:
-    """English stems without accents, and pairs of characters in scripts that have no spaces."""
-    text = text.encode(errors="replace").decode()
-    pairs = (
-        run[at : at + 2] for run in _UNSPACED.findall(text) for at in range(max(len(run) - 1, 1))
-    )
-    spaced = unicodedata.normalize("NFKD", _UNSPACED.sub(" ", text))
-    return words.stems("".join(c for c in spaced if not unicodedata.combining(c))).union(pairs)
+    """What a text can be found by: its words' stems, and the words that longer ones contain."""
+    found = set()
+    for word in _words(text):
+        found.add(stem(word))
+        found.update(_HAN.findall(word))
+        if _HANGUL.fullmatch(word):  # Korean joins a particle to the end of its noun
+            found.update(word[:end] for end in range(1, len(word)))
+    return frozenset(found)
 
 
-def query_terms(query: str) -> frozenset[str]:
-    found = terms(query)
-    return found - _ABOUT_SPEECH or found
+def query_terms(query: str) -> dict[str, float]:
+    """Each term, with how much it tells. No word is dropped, for "Will" and "May" are names too."""
+    weights = {}
+    for word in _words(query):
+        rarity = (_COMMON_ZIPF - zipf_frequency(word, "en", "small")) / (_COMMON_ZIPF - _RARE_ZIPF)
+        weight = 0 if stem(word) in _ABOUT_SPEECH else min(rarity, 1)
+        weights[stem(word)] = max(weight, _LEAST_WEIGHT)
+    return weights
 
 
-def weights(counts: Mapping[str, int], texts: int) -> dict[str, float]:
+def rarities(counts: Mapping[str, int], texts: int) -> dict[str, float]:
     """Of terms that occur in so many of `texts` texts: 1 for a term in one text or none."""
     rarest = math.log(2 + texts)
     return {term: math.log(2 + texts / max(count, 1)) / rarest for term, count in counts.items()}
 
 
-def relevance(weighted: Mapping[str, float], found: Collection[str]) -> float:
-    """Half of a query is relevant, and a third is not. Nor is one common word."""
-    if not (matched := sum(weight for term, weight in weighted.items() if term in found)):
+def relevance(
+    query: Mapping[str, float], rarity: Mapping[str, float], found: Collection[str]
+) -> float:
+    """From 0 to 1. A text with half of the query's weight passes the default `min_relevance`.
+
+    A match counts for less if it is only on terms that much of the library has.
+    """
+    if not (matched := [term for term in query if term in found]):
         return 0.0
-    share: float = (matched / sum(weighted.values())) ** 1.5
-    return _CERTAIN * share * min(matched, 1) ** 2
+    weights = {term: weight * rarity.get(term, 1) for term, weight in query.items()}
+    share = sum(weights[term] for term in matched) / sum(weights.values())
+    heaviest = max(query.values())
+    evidence = min(sum(weights[term] for term in matched) / heaviest, 1)
+    return float(_CERTAIN * share**1.5 * evidence**2)
+
+
+def _words(text: str) -> Iterator[str]:
+    """By Unicode's rules and ICU's dictionaries, in lower case and without accents."""
+    text = unicodedata.normalize("NFKD", text.encode(errors="replace").decode()).casefold()
+    for token in WordBreaker(unicodedata.normalize("NFC", _ACCENTS.sub("", text)), "und"):
+        pieces = [p for p in _PUNCTUATION.split(token) if any(c.isalnum() for c in p)]
+        # The lone letter in "l'école", "O'Brien" or "it's" is no word.
+        yield from [p for p in pieces if len(p) > 1 or p.isdigit()] or pieces

@@ -28,6 +28,7 @@ _BATCH = 8
 # A segment takes in those within this many seconds of it, as far as they look more alike than this.
 _CONTEXT_S, _UNRELATED = 5, 0.4
 _TYPICAL_COUNT, _TYPICAL_WEIGHT = 4, 0.5
+_TEXT_SCALE, _TEXT_HANDICAP = 0.1, 0.8
 _SCALE = np.sqrt(2) * np.hypot(1, _TYPICAL_WEIGHT)
 # The log-odds that a best match is the video that was meant; see docs/library.md.
 _SLOPE, _BASE = 50.2, -4.06
@@ -63,8 +64,16 @@ def embed_ranges(encoder: ImageTextEncoder, segments: Sequence[Segment]) -> list
 
 
 def embed_texts(encoder: ImageTextEncoder, texts: Sequence[str]) -> Vectors:
-    """To be stored as segments are."""
-    return _stored(encoder, encoder.texts(texts).numpy())
+    """To be stored as segments are. They rank among themselves, and below any segment.
+
+    A sentence is far closer to any other sentence than to the picture that it describes, so a
+    stray text in an index of videos would otherwise come first for every query.
+    """
+    vectors = _stored(encoder, encoder.texts(texts).numpy())
+    vectors *= _TEXT_SCALE
+    vectors[:, -2] += _TEXT_HANDICAP  # the column that a query counts against a vector
+    vectors[:, -1] = np.sqrt(1 - np.square(vectors[:, :-1]).sum(1))
+    return vectors
 
 
 def embed_query(encoder: ImageTextEncoder, query: str) -> Vectors:

@@ -1,0 +1,63 @@
+"""Finding out quickly that the hub cannot be reached. Its client takes minutes to give up."""
+
+import time
+from collections.abc import Mapping
+from concurrent.futures import wait
+from pathlib import Path
+from typing import Any
+
+import huggingface_hub as hub
+from huggingface_hub.errors import HfHubHTTPError, HFValidationError
+
+from smartsight.errors import LoadError
+from smartsight.threads import in_background
+
+_WAIT_WITH_A_COPY_S = 3
+_WAIT_WITHOUT_A_COPY_S = 10
+_REMEMBER_S = 60  # so that a command with several models waits once
+
+_failed_at: dict[str, float] = {}  # by the hub's address
+
+
+def reachable_or_cached(name: str, options: Mapping[str, Any]) -> dict[str, Any]:
+    """`from_pretrained`'s options, with `local_files_only` set if the hub does not answer."""
+    if options.get("local_files_only") or hub.is_offline_mode() or Path(name).is_dir():
+        return dict(options)
+    revision, endpoint = options.get("revision"), hub.constants.ENDPOINT
+    try:
+        has_copy = isinstance(
+            hub.try_to_load_from_cache(name, "config.json", revision=revision), str
+        )
+        url = hub.hf_hub_url(name, "config.json", revision=revision)
+    except HFValidationError:  # neither a folder nor a hub id, which loading reports
+        return dict(options)
+    if has_copy and time.monotonic() - _failed_at.get(endpoint, -_REMEMBER_S) < _REMEMBER_S:
+        return {**options, "local_files_only": True}
+    wait_s = _WAIT_WITH_A_COPY_S if has_copy else _WAIT_WITHOUT_A_COPY_S
+    if not (cause := _why_unreachable(url, options.get("token"), wait_s)):
+        return dict(options)
+    _failed_at[endpoint] = time.monotonic()
+    if has_copy:
+        return {**options, "local_files_only": True}
+    raise LoadError(
+        f"Cannot load model {name!r}: it is not in the cache, {hub.constants.HF_HUB_CACHE!r}, and "
+        f"the hub cannot be reached ({cause}). Connect once, or give a folder that holds it."
+    )
+
+
+def for_weights(options: Mapping[str, Any]) -> dict[str, Any]:
+    """With PEFT installed, transformers asks the hub for an adapter despite `local_files_only`."""
+    offline = {"local_files_only": bool(options.get("local_files_only"))}
+    return {**options, "adapter_kwargs": offline}
+
+
+def _why_unreachable(url: str, token: str | None, wait_s: float) -> str:
+    # In a thread, because the request's own timeout does not cover looking up the host.
+    request = in_background(lambda: hub.get_hf_file_metadata(url, token=token, timeout=wait_s))
+    if not wait([request], wait_s).done:
+        return f"no answer in {wait_s:g} s"
+    error = request.exception()
+    if isinstance(error, HfHubHTTPError):
+        status = error.response.status_code
+        return f"status {status}" if status >= 500 or status in (408, 429) else ""
+    return type(error).__name__ if error else ""
