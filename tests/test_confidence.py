@@ -302,8 +302,11 @@ def test_the_moment_is_where_attention_most_exceeds_its_usual_share(engine, clip
 
 
 def test_a_rival_that_was_stopped_has_no_opinion_of_later_words(engine, clip, says, profile):
-    says("A red cat naps on my warm mat.")  # rivals stop after 12 tokens, a byte each
-    answer = engine.ask(clip, "What?", max_new_tokens=40, **profile(rule="greedy"))
+    says("A red cat naps on my warm red mat.")  # rivals stop after 12 tokens, a byte each
+    options = profile(rule="greedy", word={"agreement": 1}, open={"word_support": 1})
+    answer = engine.ask(clip, "What?", max_new_tokens=40, **options)
     agreement = {s.text: s.signals.get("agreement") for s in answer.spans if s.level == "word"}
     assert agreement["cat"] == 1
+    assert agreement["red"] == 1  # the later one
     assert agreement["warm"] is None
+    assert not answer.calibrated

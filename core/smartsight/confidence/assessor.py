@@ -164,6 +164,9 @@ class Assessor:
         confidence = min(confidence, evidence.ceiling_for_answer(text))
         assessment = self._assessment(evidence, "open", confidence, signals)
         assessment["calibrated"] &= 0 < len(spans) <= self.profile.longest_answer
+        # Words past the end of the rivals lack their agreement, and then score too high.
+        if "agreement" in formula.terms:
+            assessment["calibrated"] &= all("agreement" in span.signals for span in spans)
         assessment["spans"] = tuple(sorted(spans + sentences, key=lambda s: (s.start, s.level)))
         return assessment
 

@@ -35,15 +35,19 @@ def in_prose(draft: Draft, rivals: Sequence[Draft], question: str) -> Claims:
     for word in words.claimed_words(text, question):
         tokens = draft.stream.tokens_of(word.start, word.end)
         place = tokens[0] - draft.stream.reasoning_tokens
-        # A rival that was stopped before this place in its own answer has no opinion. Where most
-        # were, the few that are left are the shortest, and would not say it either.
+        key = words.assertion(text, word)
+        # A rival that was stopped before this place might yet have said the word. Where most were,
+        # their silence tells nothing, and only their having said it already does.
         opinions = [
             stems
             for rival, stems in zip(rivals, asserted, strict=True)
             if rival.finish_reason or rival.answer_tokens > place
         ]
-        has_quorum = 2 * len(opinions) >= len(rivals)
-        agreement = _share(words.assertion(text, word), opinions) if has_quorum else None
+        if 2 * len(opinions) < len(rivals):
+            opinions = (
+                asserted if 2 * sum(key in stems for stems in asserted) >= len(rivals) else []
+            )
+        agreement = _share(key, opinions)
         found.append(Word(word.start, word.end, tokens, agreement))
     return Claims(words.sentences(text), found)
 
