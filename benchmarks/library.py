@@ -21,7 +21,7 @@ from smartsight import Video
 from smartsight.language import words
 from smartsight.library.store import Entry, Store
 from smartsight.options import SourceOptions
-from smartsight.retrieval.segments import Segment
+from smartsight.timeline.segments import Segment
 from smartsight_integrations.llama_index import VideoLibrary
 
 

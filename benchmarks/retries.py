@@ -11,13 +11,13 @@ import numpy as np
 
 from harness import report
 from smartsight import SmartSight
-from smartsight.evaluation.asking import Plan
-from smartsight.evaluation.calibration import rejudge
-from smartsight.evaluation.items import read_items
-from smartsight.evaluation.metrics import estimate
-from smartsight.evaluation.records import read_records
-from smartsight.evaluation.report import outcomes
-from smartsight.evaluation.run import evaluate
+from smartsight.jobs.evaluation.asking import Plan
+from smartsight.jobs.evaluation.calibration import rejudge
+from smartsight.jobs.evaluation.items import read_items
+from smartsight.jobs.evaluation.metrics import estimate
+from smartsight.jobs.evaluation.records import read_records
+from smartsight.jobs.evaluation.report import outcomes
+from smartsight.jobs.evaluation.run import evaluate
 
 THRESHOLDS = 0.5, 0.6, 0.7, 0.8
 REACH = 0.15  # a retry seldom gains more

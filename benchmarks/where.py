@@ -14,7 +14,7 @@ import numpy as np
 from harness import report
 from smartsight import SmartSight, Video
 from smartsight.confidence.profile import Profile
-from smartsight.evaluation.metrics import estimate
+from smartsight.jobs.evaluation.metrics import estimate
 from smartsight.options import DEFAULT_MODEL
 
 PARTS, FRAMES = 4, 2

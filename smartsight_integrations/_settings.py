@@ -64,6 +64,20 @@ class EngineSettings(Options, LoadOptions):
     async def aget_engine(self) -> SmartSight:
         return self._ready_engine() or await asyncio.to_thread(self.get_engine)
 
+    def close(self) -> None:
+        """Free the model that the adapter loaded. A later call loads it again.
+
+        An `engine` that was passed in stays open, for its owner to close.
+        """
+        while self.loaded.by_settings:
+            self.loaded.by_settings.popitem()[1].close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
     def context_tokens(self) -> int:
         """Frameworks ask on the event loop, so this does not load the model."""
         if self.engine:

@@ -1,6 +1,6 @@
 import os
 import runpy
-from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -11,9 +11,9 @@ from helpers.colours import ColourEncoder, write_colours
 from helpers.reference import Reference
 from helpers.server import serving
 from smartsight import SmartSight
-from smartsight.confidence.assessor import Assessor
+from smartsight.confidence.assess import assess
 from smartsight.confidence.profile import Formula, Profile, Term
-from smartsight.decoding.sampling import Sampler
+from smartsight.runtime.sampling import Sampler
 
 ROOT = Path(__file__).parent.parent
 
@@ -71,23 +71,19 @@ def profile(engine, encoder, tmp_path):
 def says(monkeypatch):
     """Makes the models write these texts: each candidate the next, round and round."""
 
-    real_init, real_draw = Sampler.__init__, Sampler.draw
+    real_draw = Sampler.draw
 
     def script(*texts):
-        def init(self, model, *arguments):
-            real_init(self, model, *arguments)
-            tokenizer, end = model.processor.tokenizer, model.stop_token_ids[0]
-            self.scripts = [[*tokenizer.encode(t, add_special_tokens=False), end] for t in texts]
-            self.written = Counter()
-
-        def draw(self, logits, candidates, *arguments):
-            real_draw(self, logits, candidates, *arguments)
-            tokens = [self.scripts[c % len(texts)][self.written[c]] for c in candidates]
-            self.written.update(candidates)
+        def draw(self, logits, sequences):
+            real_draw(self, logits, sequences)
+            tokens = []
+            for sequence in sequences:
+                text = texts[sequence.index % len(texts)]
+                ids = sequence.stream.tokenizer.encode(text, add_special_tokens=False).ids
+                tokens.append([*ids, int(self.stop_ids[0])][len(sequence.token_ids)])
             tokens = torch.tensor(tokens)
             return tokens, logits.log_softmax(-1).gather(1, tokens[:, None])[:, 0]
 
-        monkeypatch.setattr(Sampler, "__init__", init)
         monkeypatch.setattr(Sampler, "draw", draw)
 
     return script
@@ -96,16 +92,18 @@ def says(monkeypatch):
 @pytest.fixture
 def sure(monkeypatch):
     """Gives open answers these confidences in turn, and the last one from then on."""
-    real = Assessor._open
 
     def script(*confidences):
         waiting = list(confidences)
 
-        def judged(*arguments):
+        def scripted(trace, profile):
+            assessment = assess(trace, profile)
+            if trace.kind != "open":
+                return assessment
             confidence = waiting.pop(0) if len(waiting) > 1 else waiting[0]
-            return real(*arguments) | {"confidence": confidence}
+            return replace(assessment, confidence=confidence)
 
-        monkeypatch.setattr(Assessor, "_open", judged)
+        monkeypatch.setattr("smartsight.pipeline.ask.assess", scripted)
 
     return script
 
@@ -147,16 +145,16 @@ def clip(tmp_path_factory):
 
 @pytest.fixture
 def server():
-    with serving() as own:
-        yield own
+    with serving() as running:
+        yield running
 
 
 @pytest.fixture
 def colours(monkeypatch):
     """Puts an encoder that knows three colours in SigLIP's place."""
-    own = ColourEncoder()
-    monkeypatch.setattr("smartsight.retrieval.encoder.encoder_for", lambda *_: own)
-    return own
+    encoder = ColourEncoder()
+    monkeypatch.setattr("smartsight.models.auxiliary.load_encoder", lambda *_: encoder)
+    return encoder
 
 
 @pytest.fixture

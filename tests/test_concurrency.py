@@ -83,7 +83,9 @@ def test_ctrl_c_or_a_timeout_stops_within_a_step_and_harms_nothing(
         if progress.stage == stage and error is KeyboardInterrupt:
             raise KeyboardInterrupt
         if progress.stage == stage:
-            monkeypatch.setattr("smartsight.control.time", SimpleNamespace(monotonic=lambda: 1e12))
+            monkeypatch.setattr(
+                "smartsight.base.control.time", SimpleNamespace(monotonic=lambda: 1e12)
+            )
 
     with pytest.raises(error):
         engine.ask(clip, "What?", timeout_s=600, on_progress=watch, **EARLY)

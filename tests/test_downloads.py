@@ -15,12 +15,12 @@ from llama_index.core.llms import ChatMessage, TextBlock, VideoBlock
 from helpers import clips
 from helpers.server import serving
 from smartsight import CancelledError, Video, VideoError
-from smartsight.control import Control
-from smartsight.evaluation.asking import Plan, ask
-from smartsight.evaluation.items import Item
+from smartsight.base.control import Control
+from smartsight.jobs.evaluation.asking import Plan, ask
+from smartsight.jobs.evaluation.items import Item
+from smartsight.media import spool
+from smartsight.media.url import is_public
 from smartsight.options import Access
-from smartsight.video import spool
-from smartsight.video.url import is_public
 from smartsight_integrations.langchain import ChatSmartSight
 from smartsight_integrations.llama_index import SmartSightLLM
 

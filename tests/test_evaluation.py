@@ -10,13 +10,13 @@ from conftest import ROOT
 from helpers import clips
 from smartsight import InputError, SmartSight
 from smartsight.confidence.profile import Profile
-from smartsight.evaluation import calibration
-from smartsight.evaluation.asking import Plan
-from smartsight.evaluation.grading import Grader
-from smartsight.evaluation.items import Item, read_items
-from smartsight.evaluation.records import Grade, Rival, read_records
-from smartsight.evaluation.run import evaluate
-from smartsight.journal import Journal
+from smartsight.jobs.evaluation import calibration
+from smartsight.jobs.evaluation.asking import Plan
+from smartsight.jobs.evaluation.grading import Grader
+from smartsight.jobs.evaluation.items import Item, read_items
+from smartsight.jobs.evaluation.records import Grade, Rival, read_records
+from smartsight.jobs.evaluation.run import evaluate
+from smartsight.jobs.journal import Journal
 from smartsight_integrations.cli import main
 
 ROWS = [
@@ -244,7 +244,7 @@ def test_calibrate_asks_again_under_a_better_rule(
     rows = [{"references": ["a red cat sat" if n % 4 else "a pilot"]} for n in range(30)]
     labels, out = write_labels(tmp_path / "labels.jsonl", rows, clip), tmp_path / "fitted.json"
     flags = f"--model {checkpoints['qwen']} --num-frames 2 --num-candidates 3 --quiet"
-    monkeypatch.setattr("smartsight.evaluation.metrics._RESAMPLES", 10)
+    monkeypatch.setattr("smartsight.jobs.evaluation.metrics._RESAMPLES", 10)
     assert main(["calibrate", str(labels), "--out", str(out), *flags.split()]) == 0
     texts = [
         read_records(out.with_suffix(f".{n}.jsonl"))[1][0].text for n in ("support", "records")

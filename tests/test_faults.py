@@ -13,13 +13,13 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import torch
+from smartsight.confidence.probes import Probes
 
 from conftest import ROOT
 from helpers import clips
 from helpers.checks import assert_same_answer
 from smartsight import CancelledError, Message, ModelError, OutOfMemoryError, ToolResult
-from smartsight.confidence.probes import Probes
-from smartsight.decoding.workspace import Rows
+from smartsight.runtime.workspace import Rows
 from smartsight_integrations.cli import main
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's limits and devices")
@@ -104,7 +104,7 @@ def test_input_past_a_limit_is_refused_under_a_cap_on_memory_and_time(checkpoint
     code = """
         import resource, sys, types, av, numpy as np, psutil
         from smartsight import SmartSight, SmartSightError, Video
-        from smartsight.video import sources
+        from smartsight.media import sources
 
         engine, folder = SmartSight(sys.argv[1], device="cpu"), sys.argv[2]
         small = np.zeros((2, 56, 56, 3), np.uint8)
@@ -240,8 +240,8 @@ def test_the_second_models_download_holds_up_no_call_and_can_be_cancelled(
         downloaded.wait(60)
         raise OSError
 
-    monkeypatch.setattr("smartsight.retrieval.encoder.ImageTextEncoder", download)
-    monkeypatch.setattr("smartsight.retrieval.encoder._loads", {})
+    monkeypatch.setattr("smartsight.models.image_text.ImageTextEncoder", download)
+    monkeypatch.setattr("smartsight.models.image_text._loads", {})
     options = profile(claim={"image_text": 1})
     with ThreadPoolExecutor() as pool:
         waiting = pool.submit(engine.verify, clip, "It moves.", cancel=cancel, **options)

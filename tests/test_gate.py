@@ -9,7 +9,7 @@ from scipy.special import logit
 from helpers import clips
 from smartsight import LowConfidenceError, Message
 from smartsight.confidence.gate import REFUSAL
-from smartsight.decoding.prefill import Prefill
+from smartsight.runtime.prefill import Prefill
 
 
 def test_thresholds_that_are_just_met_accept(engine, clip):

@@ -9,9 +9,9 @@ from torch import nn
 from helpers import clips
 from helpers.checks import assert_same_answer
 from smartsight import InputError, SmartSight
-from smartsight.decoding import runtime
-from smartsight.decoding.cores import map_on_cores
-from smartsight.decoding.kernels import language, linear, vision
+from smartsight.runtime import runtime
+from smartsight.runtime.backends.cores import map_on_cores
+from smartsight.runtime.backends.kernels import language, linear, vision
 
 needs_x86 = pytest.mark.skipif(
     not linear.can_pack(torch.device("cpu"), torch.float32), reason="no FBGEMM"

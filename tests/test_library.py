@@ -17,9 +17,9 @@ import pytest
 from conftest import ROOT
 from helpers.colours import write_colours
 from smartsight import InputError, Library, StoreError, VideoError
-from smartsight.library.inquiry import NOT_FOUND
+from smartsight.library.citing import NOT_FOUND
 from smartsight.library.store import Entry, Store
-from smartsight.retrieval.segments import Segment
+from smartsight.timeline.segments import Segment
 from smartsight_integrations.cli import main
 
 
@@ -134,7 +134,7 @@ def usb(tmp_path, monkeypatch):
 
     mount_point.mkdir(parents=True)
     monkeypatch.setattr(Path, "stat", stat)
-    monkeypatch.setattr("smartsight.video.video._SETTLED_NS", 0)
+    monkeypatch.setattr("smartsight.media.video._SETTLED_NS", 0)
     return mount_point
 
 

@@ -29,7 +29,7 @@ from qdrant_client import QdrantClient
 from helpers.colours import write_colours
 from smartsight import InputError, LowConfidenceError, Message, SmartSight, Video, VideoError
 from smartsight.confidence.gate import REFUSAL
-from smartsight.library.inquiry import NOT_FOUND
+from smartsight.library.citing import NOT_FOUND
 from smartsight_integrations.llama_index import (
     ConfidenceEvaluator,
     SmartSightLLM,

@@ -5,8 +5,8 @@ import pytest
 from scipy.special import expit, softmax
 from scipy.stats import mannwhitneyu
 
-from smartsight.evaluation import metrics
-from smartsight.evaluation.regression import Example, binary, fit_formula
+from smartsight.confidence.fit import Example, binary, fit_formula
+from smartsight.jobs.evaluation import metrics
 
 
 def test_auroc_counts_ties_as_half():

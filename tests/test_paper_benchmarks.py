@@ -7,9 +7,9 @@ import pytest
 import spacy
 
 from smartsight import InputError, ModelError, SmartSight
-from smartsight.evaluation import grading
-from smartsight.evaluation.asking import Plan, ask
-from smartsight.evaluation.paper import read_benchmark
+from smartsight.jobs.evaluation import grading
+from smartsight.jobs.evaluation.asking import Plan, ask
+from smartsight.jobs.evaluation.paper import read_benchmark
 
 MME = {
     "videoID": "v",

@@ -11,8 +11,8 @@ from langchain_core.messages import HumanMessage
 from llama_index.core.llms import ChatMessage, TextBlock, VideoBlock
 
 from smartsight import Image, SmartSightError, ToolResult, Video
-from smartsight.decoding.sampling import Sampler
-from smartsight.video.timeline import ListedTimeline
+from smartsight.media.frame_times import ListedTimeline
+from smartsight.runtime.sampling import Sampler
 from smartsight_integrations.langchain import messages as from_langchain
 from smartsight_integrations.llama_index import messages as from_llama_index
 

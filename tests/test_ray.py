@@ -12,7 +12,7 @@ pytest.importorskip("ray", reason="Ray has no wheel for Python 3.15")
 
 from helpers import clips
 from smartsight import InputError, Library, LoadError, SmartSightError, run_batch
-from smartsight.evaluation.records import read_records
+from smartsight.jobs.evaluation.records import read_records
 from smartsight_integrations.cli import main
 from smartsight_integrations.ray import RayRunner
 from smartsight_integrations.ray.cluster import connected

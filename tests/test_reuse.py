@@ -7,7 +7,7 @@ import pytest
 from helpers import clips
 from helpers.checks import assert_same_answer
 from smartsight import Message, SmartSight, Video
-from smartsight.video import video as video_module
+from smartsight.media import video as video_module
 
 
 @pytest.fixture

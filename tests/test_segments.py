@@ -12,13 +12,13 @@ from hypothesis import strategies as st
 from helpers import clips
 from helpers.colours import write_colours
 from smartsight import InputError
-from smartsight.control import Control
+from smartsight.base.control import Control
+from smartsight.media.sidecars import Sidecars
+from smartsight.media.subtitles import Cue, read_subtitles
 from smartsight.options import IndexOptions
-from smartsight.retrieval import cuts, speech, terms
-from smartsight.retrieval.segments import split
-from smartsight.retrieval.sidecars import Sidecars
-from smartsight.retrieval.subtitles import Cue, read_subtitles
-from smartsight.retrieval.transcript import choose_sidecar
+from smartsight.timeline import cuts, speech, terms
+from smartsight.timeline.segments import split
+from smartsight.timeline.transcript import choose_sidecar
 
 needs_ffmpeg = pytest.mark.skipif(not which("ffmpeg"), reason="needs the ffmpeg command")
 SRT = """1

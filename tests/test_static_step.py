@@ -7,15 +7,15 @@ or a buffer that has been replaced.
 
 import pytest
 import torch
+from smartsight.runtime.tuning import Tuning
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.fx.experimental.proxy_tensor import make_fx
 
 from helpers import clips
 from helpers.checks import assert_same_answer
 from smartsight import LowConfidenceError, ModelError, SmartSight
-from smartsight.decoding import kernels, runtime, workspace
-from smartsight.decoding.attention import StepAttention
-from smartsight.decoding.tuning import Tuning
+from smartsight.runtime import kernels, runtime, workspace
+from smartsight.runtime.attention import StepAttention
 
 EARLY = {"vav_ratio": 1e6, "vav_window": 3}
 

@@ -5,8 +5,8 @@ import json
 import pytest
 
 from smartsight import InputError
-from smartsight.batch.rows import read_rows
-from smartsight.evaluation.items import read_items
+from smartsight.jobs.evaluation.items import read_items
+from smartsight.jobs.rows import read_rows
 
 ROWS = [
     {"id": 1, "video": "a.mp4", "question": "Red, or blue?", "start_s": 1.5},

@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 
 from helpers import video_variants
 from smartsight import Video, VideoError
-from smartsight.control import Control
-from smartsight.video.packets import PacketTimeline
-from smartsight.video.reader import open_reader
+from smartsight.base.control import Control
+from smartsight.media.packets import PacketTimeline
+from smartsight.media.reader import open_reader
 
 PLAYABLE = [variant.name for variant in video_variants.variants()]
 REFUSED = {

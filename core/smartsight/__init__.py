@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from smartsight.control import Progress
+from smartsight.base.control import Progress
 from smartsight.errors import (
     CancelledError,
     InputError,
@@ -19,37 +19,36 @@ from smartsight.errors import (
     UnsupportedModelError,
     VideoError,
 )
-from smartsight.options import Options
-from smartsight.request import Tool
+from smartsight.options import Options, Tool
 
 if TYPE_CHECKING:
     from smartsight.answer import Answer, Candidate, Reasoning, Span, Verdict
-    from smartsight.batch.run import run_batch
+    from smartsight.confidence.assess import assess
+    from smartsight.confidence.profile import Profile
+    from smartsight.confidence.signals import Signal, register_signal
     from smartsight.engine import SmartSight
+    from smartsight.jobs.batch import run_batch
     from smartsight.library.library import Library
+    from smartsight.media import Frames, Image, Video
     from smartsight.messages import Message, ToolCall, ToolResult
     from smartsight.models.families import register_family
     from smartsight.models.family import Family
-    from smartsight.video import Frames, Image, Video
+    from smartsight.trace import Trace
 
 # Imported on first use: torch takes seconds, and `smartsight --help` needs none of it.
 _LAZY = {
-    "Answer": "answer",
-    "Candidate": "answer",
-    "Family": "models.family",
-    "Frames": "video",
-    "Image": "video",
-    "Library": "library.library",
-    "Message": "messages",
-    "Reasoning": "answer",
-    "SmartSight": "engine",
-    "Span": "answer",
-    "ToolCall": "messages",
-    "ToolResult": "messages",
-    "Verdict": "answer",
-    "Video": "video",
-    "register_family": "models.families",
-    "run_batch": "batch.run",
+    "answer": ("Answer", "Candidate", "Reasoning", "Span", "Verdict"),
+    "confidence.assess": ("assess",),
+    "confidence.profile": ("Profile",),
+    "confidence.signals": ("Signal", "register_signal"),
+    "engine": ("SmartSight",),
+    "jobs.batch": ("run_batch",),
+    "library.library": ("Library",),
+    "media": ("Frames", "Image", "Video"),
+    "messages": ("Message", "ToolCall", "ToolResult"),
+    "models.families": ("register_family",),
+    "models.family": ("Family",),
+    "trace": ("Trace",),
 }
 
 __all__ = [
@@ -68,9 +67,11 @@ __all__ = [
     "Options",
     "OutOfMemoryError",
     "OutOfTokensError",
+    "Profile",
     "Progress",
     "PromptTooLongError",
     "Reasoning",
+    "Signal",
     "SmartSight",
     "SmartSightError",
     "Span",
@@ -79,16 +80,20 @@ __all__ = [
     "Tool",
     "ToolCall",
     "ToolResult",
+    "Trace",
     "UnsupportedModelError",
     "Verdict",
     "Video",
     "VideoError",
+    "assess",
     "register_family",
+    "register_signal",
     "run_batch",
 ]
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _LAZY:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_LAZY[name]}"), name)
+    for module, names in _LAZY.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

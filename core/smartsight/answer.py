@@ -8,9 +8,9 @@ from pydantic import BaseModel, Field
 from smartsight.messages import ToolCall
 from smartsight.report.page import render
 from smartsight.scoring import Tac
+from smartsight.trace import Kind, Signals, Trace
 
 FinishReason = Literal["stop", "length"]
-Kind = Literal["choice", "yes_no", "claim", "open"]
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Candidate:
     frame_attention: tuple[float, ...] = field(repr=False)  # per time step, mean over its tokens
     opening: str = field(repr=False)  # its text when the winner was chosen
     finish_reason: FinishReason | None = field(repr=False)  # None if it was stopped early
-    signals: dict[str, float] = field(repr=False)  # those that it was compared on
+    signals: Signals = field(repr=False)  # those that it was compared on
     # Per token, its attention to the videos and to the tokens generated before it:
     to_video: tuple[float, ...] = field(default=(), repr=False)
     to_text: tuple[float, ...] = field(default=(), repr=False)
@@ -41,7 +41,7 @@ class Span:
     end: int
     level: Literal["word", "sentence"]
     confidence: float  # that the video supports the word; a sentence has its words' mean
-    signals: dict[Any, float] = field(repr=False)
+    signals: Signals = field(repr=False)
 
     @property
     def doubtful(self) -> bool:
@@ -54,7 +54,7 @@ class Alternative:
 
     text: str
     confidence: float
-    signals: dict[Any, float] = field(repr=False)
+    signals: Signals = field(repr=False)
 
 
 @dataclass(frozen=True)
@@ -92,17 +92,19 @@ class Answer(BaseModel, frozen=True):
     winner: int = Field(repr=False)  # index into `candidates`
     times_s: tuple[float, ...] = Field(repr=False)  # where each time step is in its video
     segment_starts: tuple[int, ...] = Field(repr=False)  # the time steps that begin a segment
-    signals: dict[str, float] = Field(default={}, repr=False)  # what the confidence came from
+    signals: Signals = Field(default={}, repr=False)  # what the confidence came from
     drivers: dict[str, float] = Field(default={}, repr=False)  # each signal's push, in log-odds
     spans: tuple[Span, ...] = Field(default=(), repr=False)
     alternatives: tuple[Alternative, ...] = Field(default=(), repr=False)
     focus: tuple[float, ...] = Field(default=(), repr=False)  # by time step; see `moment_s`
     accepted: bool | None = None
     attempts: int = 1
+    trace: Trace | None = Field(default=None, repr=False, exclude=True)  # None without a confidence
     # For the page alone, and so left out of what frameworks log:
     question: str = Field(default="", repr=False, exclude=True)
     video_names: tuple[str, ...] = Field(default=(), repr=False, exclude=True)
     pictures: tuple[str, ...] = Field(default=(), repr=False, exclude=True)  # JPEG, by time step
+    signal_titles: dict[str, str] = Field(default={}, repr=False, exclude=True)
 
     @property
     def token_ids(self) -> tuple[int, ...]:
@@ -132,10 +134,10 @@ class Answer(BaseModel, frozen=True):
 
     def to_html(self) -> str:
         """One self-contained page that shows why."""
-        return render(self, whole_page=True)
+        return render(dict(self), whole_page=True)
 
     def _repr_html_(self) -> str:
-        return render(self, whole_page=False)
+        return render(dict(self), whole_page=False)
 
 
 Streamed = str | Reasoning | Answer

@@ -1,120 +1,159 @@
-"""The one door: options in, `Answer` out."""
+"""The engine: options in, `Answer` out. `pipeline/ask.py` does the work."""
 
-import os
-import threading
-import time
+import gc
+import secrets
 from collections import defaultdict
-from collections.abc import AsyncGenerator, Callable, Generator, Hashable, Sequence
-from dataclasses import replace
+from collections.abc import AsyncGenerator, Generator, Hashable, Mapping, Sequence
 from functools import partial
-from typing import Any, Literal, overload
+from typing import Any, Literal, Self, Unpack, overload
 
 import torch
 
-from smartsight import aio
-from smartsight.answer import Answer, Candidate, Streamed, Verdict
-from smartsight.answering.call import Call, pieces
-from smartsight.cache import CallCache
+from smartsight.answer import Answer, Candidate, Reasoning, Streamed, Verdict
+from smartsight.base.cache import ByteCache, CallCache
+from smartsight.base.control import Control
+from smartsight.base.files import FilePath
+from smartsight.base.workers import Workers
 from smartsight.confidence import gate
-from smartsight.confidence.assessor import settings_of
-from smartsight.confidence.profile import Profile, Settings, profile_for
-from smartsight.control import Control, Progress
-from smartsight.decoding.runtime import runtime_for
-from smartsight.decoding.vision import LONGEST_SIDE
+from smartsight.confidence.profile import Profile, profile_for
 from smartsight.errors import CancelledError, InputError, SmartSightError
+from smartsight.keywords import AsyncCallKeywords, CallKeywords, EngineKeywords
+from smartsight.media import Video, VideoSource
 from smartsight.messages import Message, videos_in
 from smartsight.models.prompt import encode_text
-from smartsight.options import DEFAULT_MODEL, LoadOptions, Options
-from smartsight.request import Request
-from smartsight.video import Video, VideoSource
+from smartsight.models.shared import SharedModel, Turn, share
+from smartsight.options import DEFAULT_MODEL, LoadOptions, Options, Request
+from smartsight.pipeline.ask import ask, ask_for_all
+from smartsight.pipeline.call import Call, Task, settings_of
+from smartsight.pipeline.evidence import LONGEST_SIDE
+from smartsight.pipeline.memory import with_second_try
+from smartsight.pipeline.reply import Partial
+from smartsight.pipeline.sizing import count_tokens
 
 Conversation = Sequence[Message]
-OnProgress = Callable[[Progress], object] | None
 
 
 class SmartSight:
-    """A video model that samples several answers and finishes the best.
+    """A video model that samples several answers and finishes the best. It is thread-safe.
 
-    `model` is a hub id, a folder, or a loaded model given with its `processor`. `options` are the
-    fields of `LoadOptions` and `Options`; each call can override the latter. Calls also take
-    `on_progress`, and the blocking ones a `cancel` event. Thread-safe.
+    Args:
+        model: A hub id, a folder, or a model that is already loaded. The constructor loads it.
+        processor: The processor of a model that is already loaded.
+        **options: How the model is held, and the defaults for every call. See `docs/engine.md`.
+
+    Example:
+        >>> with SmartSight(min_confidence=0.7) as engine:
+        ...     print(engine.ask("clip.mp4", "What color is the ball?").text)
     """
 
     def __init__(
         self,
-        model: str | os.PathLike[str] | torch.nn.Module = DEFAULT_MODEL,
+        model: FilePath | torch.nn.Module = DEFAULT_MODEL,
         *,
         processor: Any = None,
-        **options: Any,
+        **options: Unpack[EngineKeywords],
     ) -> None:
-        self.load_options = LoadOptions.take(options)
-        self.options = Options.parse(options)
-        self._runtime = runtime_for(model, processor, self.load_options)
-        self.fingerprint = self._runtime.model.fingerprint
+        given = dict(options)
+        self.load_options = LoadOptions.take(given)
+        self.options = Options.parse(given)
+        shared = share(model, processor, self.load_options)
+        self.fingerprint = shared.model.fingerprint
         self.profile: Profile = profile_for(self.fingerprint, self.options.calibration)
-        self.settings: Settings = settings_of(self._runtime, self.options)
-        self._recipe = partial(
-            SmartSight, model, processor=processor, **self.load_options.model_dump()
-        )
-        self.cache = self._runtime.cache(self.load_options.cache_bytes)
-        self.model_name: str = self._runtime.model.network.name_or_path
-        self.context_tokens = self._runtime.model.context_tokens
-        self.device, self.dtype = self._runtime.device, self._runtime.dtype
+        self.settings = settings_of(shared, self.options)
+        self.cache = shared.cache(self.load_options.cache_bytes)
+        self.model_name: str = shared.model.network.name_or_path
+        self.context_tokens = shared.model.context_tokens
+        self.device = shared.backend.device
+        self.dtype = shared.backend.dtype
+        self._shared: SharedModel | None = shared
+        self._source = model, processor
+        self._workers = Workers()
 
-    def __repr__(self) -> str:
-        return f"SmartSight({self.model_name!r}, device='{self.device}', dtype={self.dtype})"
+    def ask(
+        self, video: Video | VideoSource, question: str, **options: Unpack[CallKeywords]
+    ) -> Answer:
+        """Answer one question about one video.
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        """A copy loads the model again, or shares it within one process."""
-        return partial(self._recipe, **self.options.model_dump(exclude_unset=True)), ()
+        Args:
+            video: A `Video`, or anything that it takes, such as a path or a URL.
+            question: The question, or any other instruction.
+            **options: Overrides of the engine's options, `on_progress`, and a `cancel` event.
 
-    def ask(self, video: Video | VideoSource, question: str, **options: Any) -> Answer:
+        Returns:
+            The answer, with its confidence and TAC.
+
+        Raises:
+            LowConfidenceError: A gate is set, and the answer did not meet it.
+
+        Example:
+            >>> engine.ask("clip.mp4", "What color is the ball?", choices=["red", "blue"]).text
+            'red'
+        """
         return self.chat(_one_turn(video, question), **options)
 
-    def chat(self, messages: Conversation, **options: Any) -> Answer:
-        settings, control = self._settings(**options)
-        answer = Call(self._runtime, CallCache(self.cache), messages, settings, control).answer()
-        return gate.enforce(answer, settings)
+    def chat(self, messages: Conversation, **options: Unpack[CallKeywords]) -> Answer:
+        """Answer the last turn of a conversation.
 
-    def verify(self, video: Video | VideoSource, claim: str, **options: Any) -> Verdict:
-        """The probability that a statement holds. A gate sets `accepted`, and never raises."""
-        settings, control = self._settings(**options)
-        call = Call(
-            self._runtime, CallCache(self.cache), _one_turn(video, claim), settings, control
-        )
-        return Verdict(call.verify(claim))
+        Args:
+            messages: The turns, whose parts may be text, videos, images and tool results.
+            **options: As for `ask`.
 
-    def chance_of_yes(self, video: Video | VideoSource, question: str, **options: Any) -> float:
-        """The probability that the true answer to a yes/no question is yes."""
-        settings, control = self._settings(**options)
-        messages = _one_turn(video, question)
-        return Call(
-            self._runtime, CallCache(self.cache), messages, settings, control
-        ).chance_of_yes()
+        Returns:
+            The answer. It has no confidence if the conversation has no video.
 
-    def candidates(
-        self, messages: Conversation, count: int, **options: Any
-    ) -> tuple[Candidate, ...]:
-        """The greedy answer and `count - 1` samples, all whole, with none chosen or judged."""
-        if count < 2:
-            raise InputError(f"count must be 2 or more, not {count}.")
-        whole: dict[str, Any] = {"num_candidates": count, "selection": "auto", "early_stop": False}
-        settings, control = self._settings(**options | whole)
-        return Call(self._runtime, CallCache(self.cache), messages, settings, control).candidates()
-
-    def stream(self, messages: Conversation, **options: Any) -> Generator[Streamed, None, None]:
-        """Pieces of text once a winner is chosen, then the `Answer`.
-
-        With a gate set, nothing comes until the gate has decided.
+        Example:
+            >>> engine.chat([Message("user", [Video("clip.mp4"), "What happens?"])])
         """
-        settings, control = self._settings(**options)
-        if gate.applies(messages, settings) or settings.choices:
-            answer = self.chat(messages, **options)
-            yield from pieces((answer.reasoning, answer.text))
-            yield answer
-        else:
-            cache = CallCache(self.cache)
-            yield from Call(self._runtime, cache, messages, settings, control).stream()
+        # The call is not kept in a variable, for a rejection's traceback would hold its tensors.
+        return gate.enforce(*_answer(self._call(messages, options)))
+
+    def verify(
+        self, video: Video | VideoSource, claim: str, **options: Unpack[CallKeywords]
+    ) -> Verdict:
+        """Find the probability that a statement about a video holds.
+
+        Args:
+            video: As for `ask`.
+            claim: The statement. One of several sentences is as likely as its weakest.
+            **options: As for `ask`. A gate sets `.answer.accepted`, and never raises.
+
+        Returns:
+            A float, whose `.answer` and `.metadata()` have the rest.
+
+        Example:
+            >>> if engine.verify("hall.mp4", "A person falls.") > 0.8: ...
+        """
+        return Verdict(_answer(self._call(_one_turn(video, claim), options, "claim"))[0])
+
+    def chance_of_yes(
+        self, video: Video | VideoSource, question: str, **options: Unpack[CallKeywords]
+    ) -> float:
+        """Like `verify`, for a yes/no question: the probability that the true answer is yes."""
+        return float(Verdict(_answer(self._call(_one_turn(video, question), options, "yes"))[0]))
+
+    def stream(
+        self, messages: Conversation, **options: Unpack[CallKeywords]
+    ) -> Generator[Streamed, None, None]:
+        """Like `chat`, but yield the text as it is written.
+
+        Yields:
+            Any `Reasoning` pieces, pieces of text, and last the `Answer`. Text starts once a winner
+            is chosen, or with a gate set, once the gate has decided.
+
+        Example:
+            >>> *pieces, answer = engine.stream(messages)
+        """
+        call = self._call(messages, options, streams=True)
+        sent = Partial("", "")
+        for item in with_second_try(ask, call):
+            if isinstance(item, Partial):
+                sent = yield from _unsent(item, sent)
+            else:
+                answer = item
+        call.cache.release()  # a rejection's traceback would hold its tensors
+        answer = gate.enforce(answer, call.options)
+        yield from _unsent(Partial(answer.reasoning, answer.text), sent)
+        yield answer
 
     @overload
     def chat_many(
@@ -122,12 +161,16 @@ class SmartSight:
         conversations: Sequence[Conversation],
         *,
         return_exceptions: Literal[False] = False,
-        **options: Any,
+        **options: Unpack[CallKeywords],
     ) -> list[Answer]: ...
 
     @overload
     def chat_many(
-        self, conversations: Sequence[Conversation], *, return_exceptions: bool, **options: Any
+        self,
+        conversations: Sequence[Conversation],
+        *,
+        return_exceptions: bool,
+        **options: Unpack[CallKeywords],
     ) -> Sequence[Answer | SmartSightError]: ...
 
     def chat_many(
@@ -135,23 +178,29 @@ class SmartSight:
         conversations: Sequence[Conversation],
         *,
         return_exceptions: bool = False,
-        **options: Any,
+        **options: Unpack[CallKeywords],
     ) -> Sequence[Answer | SmartSightError]:
-        """Answers in the order given. Conversations about the same videos share their prefix.
+        """Answer several conversations. Those about the same videos share the work on them.
 
-        With `return_exceptions`, one that fails or is rejected gives its error in its place.
+        Args:
+            conversations: Each is what `chat` takes.
+            return_exceptions: Put the error of one that fails or is rejected in its place.
+            **options: As for `ask`.
+
+        Returns:
+            The answers, in the order of the conversations.
+
+        Example:
+            >>> engine.chat_many([[Message("user", [video, text])] for text in ("Who?", "Where?")])
         """
-        settings, control = self._settings(**options)
+        self._request(options)  # a bad option is the caller's error, and no conversation's
         cache = CallCache(self.cache)
         results: dict[int, Answer | SmartSightError] = {}
         for index in _grouped_by_video(conversations):
             cache.next_conversation()
-            control = replace(control, started_s=time.monotonic())  # each has its own timeout_s
             try:
-                answer = Call(
-                    self._runtime, cache, conversations[index], settings, control
-                ).answer()
-                results[index] = gate.enforce(answer, settings)
+                call = self._call(conversations[index], options, cache=cache)
+                results[index] = gate.enforce(*_answer(call))
             except SmartSightError as error:
                 if not return_exceptions or isinstance(error, CancelledError):
                     raise
@@ -159,55 +208,160 @@ class SmartSight:
                 results[index] = error.with_traceback(None)
         return [results[index] for index in range(len(results))]
 
-    def count_tokens(self, messages: Conversation, **options: Any) -> int:
-        """The length of the prompt, with its videos, tools and schema. Nothing is encoded."""
-        settings, control = self._settings(**options)
-        return Call(
-            self._runtime, CallCache(self.cache), messages, settings, control
-        ).count_tokens()
+    def candidates(
+        self, messages: Conversation, count: int, **options: Unpack[CallKeywords]
+    ) -> tuple[Candidate, ...]:
+        """The greedy answer and `count - 1` samples, all whole, with none chosen or judged."""
+        if count < 2:
+            raise InputError(f"count must be 2 or more, not {count}.")
+        whole = {"num_candidates": count, "selection": "auto", "early_stop": False, "choices": ()}
+        [candidates] = with_second_try(ask_for_all, self._call(messages, {**options, **whole}))
+        return candidates
 
-    def read_ahead(self, video: Video, **options: Any) -> Video:
+    def count_tokens(self, messages: Conversation, **options: Unpack[CallKeywords]) -> int:
+        """The length of the prompt, with its videos, tools and schema. Nothing is encoded."""
+        return count_tokens(self._call(messages, options))
+
+    def read_ahead(self, video: Video, **options: Unpack[CallKeywords]) -> Video:
         """The video with its frames read, which another thread can do while the model works."""
-        settings, control = self._settings(**options)
-        count = self._runtime.model.frame_count(settings.num_frames)
-        return video.fetched(settings, control).holding(count, control, LONGEST_SIDE)
+        request, control = self._request(options)
+        count = self._model().model.frame_count(request.num_frames)
+        return video.fetched(request, control).with_sample(count, control, LONGEST_SIDE)
 
     def tokenize(self, text: str) -> list[int]:
-        with self._runtime.exclusive(Control()):
-            return encode_text(self._runtime.model, text)
+        """The ids of a text's tokens. A control token in it is read as plain text."""
+        with Turn(self._model(), Control()):
+            return encode_text(self._model().model, text)
 
-    async def aask(self, video: Video | VideoSource, question: str, **options: Any) -> Answer:
-        return await aio.call(lambda cancel: self.ask(video, question, cancel=cancel, **options))
+    async def aask(
+        self, video: Video | VideoSource, question: str, **options: Unpack[AsyncCallKeywords]
+    ) -> Answer:
+        """`ask` as a coroutine. Cancelling its task stops the work, as for all that follow."""
+        return await self._workers.call(lambda c: self.ask(video, question, cancel=c, **options))
 
-    async def achat(self, messages: Conversation, **options: Any) -> Answer:
-        return await aio.call(lambda cancel: self.chat(messages, cancel=cancel, **options))
+    async def achat(self, messages: Conversation, **options: Unpack[AsyncCallKeywords]) -> Answer:
+        """`chat` as a coroutine."""
+        return await self._workers.call(lambda c: self.chat(messages, cancel=c, **options))
 
-    async def averify(self, video: Video | VideoSource, claim: str, **options: Any) -> Verdict:
-        return await aio.call(lambda cancel: self.verify(video, claim, cancel=cancel, **options))
+    async def averify(
+        self, video: Video | VideoSource, claim: str, **options: Unpack[AsyncCallKeywords]
+    ) -> Verdict:
+        """`verify` as a coroutine."""
+        return await self._workers.call(lambda c: self.verify(video, claim, cancel=c, **options))
 
-    def astream(self, messages: Conversation, **options: Any) -> AsyncGenerator[Streamed, None]:
-        return aio.iterate(lambda cancel: self.stream(messages, cancel=cancel, **options))
+    def astream(
+        self, messages: Conversation, **options: Unpack[AsyncCallKeywords]
+    ) -> AsyncGenerator[Streamed, None]:
+        """`stream` as an async generator."""
+        return self._workers.iterate(lambda c: self.stream(messages, cancel=c, **options))
 
-    async def achat_many(self, conversations: Sequence[Conversation], **options: Any) -> Any:
-        return await aio.call(
-            lambda cancel: self.chat_many(conversations, cancel=cancel, **options),
+    async def achat_many(
+        self,
+        conversations: Sequence[Conversation],
+        *,
+        return_exceptions: bool = False,
+        **options: Unpack[AsyncCallKeywords],
+    ) -> Any:
+        """`chat_many` as a coroutine."""
+        return await self._workers.call(
+            lambda cancel: self.chat_many(
+                conversations, return_exceptions=return_exceptions, cancel=cancel, **options
+            )
         )
 
-    def _settings(
-        self, cancel: threading.Event | None = None, on_progress: OnProgress = None, **options: Any
-    ) -> tuple[Request, Control]:
-        request = Request.parse(self.options.model_dump() | options)
+    def close(self) -> None:
+        """Free the model, its caches and its threads, unless another engine shares them.
+
+        A call that is running finishes first, and a later one is an `InputError`.
+        """
+        if self._shared is None:
+            return
+        backend = self._shared.backend
+        self._shared = None
+        self._source = self.model_name, None
+        self._workers = Workers()
+        self.cache = ByteCache(0)
+        gc.collect()
+        backend.release_memory()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"SmartSight({self.model_name!r}, device='{self.device}', dtype={self.dtype})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy loads the model again, or shares it within one process."""
+        model, processor = self._source
+        options = self.load_options.model_dump() | self.options.model_dump(exclude_unset=True)
+        return partial(SmartSight, model, processor=processor, **options), ()
+
+    def _model(self) -> SharedModel:
+        if self._shared is None:
+            raise InputError("The engine has been closed.")
+        return self._shared
+
+    def _request(self, options: Mapping[str, Any]) -> tuple[Request, Control]:
+        given = dict(options)
+        cancel = given.pop("cancel", None)
+        on_progress = given.pop("on_progress", None)
+        request = Request.parse(self.options.model_dump() | given)
         return request, Control(cancel, on_progress, request.timeout_s)
+
+    def _call(
+        self,
+        messages: Conversation,
+        options: Mapping[str, Any],
+        task: Task = "answer",
+        streams: bool = False,
+        cache: CallCache | None = None,
+    ) -> Call:
+        request, control = self._request(options)
+        videos_in(messages)  # raises if this is no conversation
+        return Call(
+            self._model(),
+            cache or CallCache(self.cache),
+            messages,
+            request,
+            profile_for(self.fingerprint, request.calibration),
+            control,
+            seed=secrets.randbits(31) if request.seed is None else request.seed,
+            task=task,
+            streams=streams and not gate.applies(messages, request),
+        )
+
+
+def _answer(call: Call) -> tuple[Answer, Request]:
+    """Run a call that does not stream. The options are returned for the gate."""
+    [answer] = with_second_try(ask, call)
+    assert isinstance(answer, Answer)
+    return answer, call.options
+
+
+def _unsent(written: Partial, sent: Partial) -> Generator[Streamed, None, Partial]:
+    """Yield what is new. A second try, after memory ran out, writes the same from its start."""
+    if reasoning := written.reasoning[len(sent.reasoning) :]:
+        yield Reasoning(reasoning)
+    if text := written.text[len(sent.text) :]:
+        yield text
+    return Partial(sent.reasoning + reasoning, sent.text + text)
 
 
 def _grouped_by_video(conversations: Sequence[Conversation]) -> list[int]:
     groups: dict[Hashable, list[int]] = defaultdict(list)
     for index, messages in enumerate(conversations):
         try:
-            origins = tuple(video.origin for video in videos_in(messages))
-        except InputError:  # reported when its turn comes
-            origins = ()
-        groups[origins].append(index)
+            videos = videos_in(messages)
+        except InputError:  # it is reported when its turn comes
+            videos = []
+        key = tuple(
+            (video.source if isinstance(video.source, Hashable) else id(video.source), video.timing)
+            for video in videos
+        )
+        groups[key].append(index)
     return [index for group in groups.values() for index in group]
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
 from smartsight.errors import InputError
-from smartsight.video import Image, Video
+from smartsight.media import Image, Video
 
 Role = Literal["system", "user", "assistant", "tool"]
 

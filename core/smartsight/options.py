@@ -4,20 +4,28 @@ import os
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationError, field_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    SecretStr,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
+from smartsight.base.limits import MAX_CANDIDATES, MAX_FRAMES
 from smartsight.errors import InputError
-from smartsight.limits import MAX_CANDIDATES, MAX_FRAMES
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolVLM2-500M-Video-Instruct"
 DEFAULT_ENCODER = "google/siglip-base-patch16-224"
-_PATHS = "media_root", "calibration", "encoder", "speech_model"
+PATHS = "media_root", "calibration", "encoder", "speech_model"
 
 
-class Settings(BaseModel):
+class OptionGroup(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
-    @field_validator(*_PATHS, mode="before", check_fields=False)
+    @field_validator(*PATHS, mode="before", check_fields=False)
     @classmethod
     def _accept_paths(cls, value: object) -> object:
         return os.fspath(value) if isinstance(value, os.PathLike) else value
@@ -44,7 +52,7 @@ class Settings(BaseModel):
             raise InputError(f"Bad option {'; '.join(problems)}") from None
 
 
-class _Placement(Settings):
+class _Placement(OptionGroup):
     device: str | None = Field(
         default=None, description="cpu, cuda or cuda:N; by default a GPU if there is one"
     )
@@ -82,7 +90,7 @@ class LoadOptions(_Placement):
         return hub | {"token": self.token.get_secret_value() if self.token else None}
 
 
-class Access(Settings):
+class Access(OptionGroup):
     """Which videos and images may be read."""
 
     media_root: str | None = Field(default=None, description="refuse any path outside this folder")
@@ -173,6 +181,58 @@ class Options(Access):
 NO_EFFECT_ON_ANSWERS = frozenset({*Access.model_fields, "timeout_s"})
 
 
+Schema = dict[str, Any]
+
+
+class Tool(BaseModel):
+    """A function that the model may call. `parameters` is the JSON Schema of its arguments."""
+
+    model_config = ConfigDict(frozen=True)
+
+    name: str = Field(min_length=1)
+    description: str = ""
+    parameters: Schema = {"type": "object", "properties": {}}
+
+
+class Request(Options):
+    """What one call may ask for beyond the engine's options: JSON in a form, or a tool call."""
+
+    response_schema: Schema | None = None
+    tools: tuple[Tool, ...] = ()
+    tool_choice: str = "auto"  # or "any", "none", or a tool's name
+
+    @model_validator(mode="after")
+    def _check_tools(self) -> Self:
+        names = [tool.name for tool in self.tools]
+        if len(set(names)) < len(names):
+            raise ValueError("two tools have the same name")
+        if self.must_call and not self.callable_tools:
+            raise ValueError(f"tool_choice={self.tool_choice!r} matches none of the tools {names}")
+        if self.choices and self.is_constrained:
+            raise ValueError("choices cannot go with tools or a response_schema")
+        return self
+
+    @property
+    def callable_tools(self) -> tuple[Tool, ...]:
+        if self.tool_choice in ("auto", "any"):
+            return self.tools
+        if self.tool_choice == "none":
+            return ()
+        return tuple(tool for tool in self.tools if tool.name == self.tool_choice)
+
+    @property
+    def must_call(self) -> bool:
+        return self.tool_choice not in ("auto", "none")
+
+    @property
+    def is_constrained(self) -> bool:
+        return self.response_schema is not None or bool(self.callable_tools)
+
+    @property
+    def allows_prose(self) -> bool:
+        return self.response_schema is None and not self.must_call
+
+
 class IndexOptions(_Placement):
     """How a library's videos are split and embedded."""
 
@@ -184,10 +244,12 @@ class IndexOptions(_Placement):
     speech_model: str = Field(default="openai/whisper-base", description="a Whisper model")
 
 
-class SourceOptions(Settings):
-    """Which of a library's segments a question is answered from."""
+class SourceOptions(OptionGroup):
+    """How a library answers a question."""
 
+    similarity_top_k: int = Field(default=5, ge=1, description="how many segments to retrieve")
     min_relevance: float = Field(
         default=0.3, ge=0, le=1, description="abstain if no segment is this relevant"
     )
     max_ranges: int = Field(default=2, ge=1, description="how many ranges the model may be shown")
+    system_prompt: str | None = Field(default=None, description="instructions for the model")

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 
 from smartsight import LowConfidenceError, SmartSightError
-from smartsight.files import naming_path
+from smartsight.base.files import naming_path
 from smartsight_integrations._extras import MissingExtraError
 from smartsight_integrations.cli import ask, batch, calibrate, evaluate, library
 from smartsight_integrations.cli.status import FAILED, INTERRUPTED, REJECTED

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import smartsight
 from smartsight import InputError, LowConfidenceError
-from smartsight.files import replacing
+from smartsight.base.files import replacing
 from smartsight.options import Options, SourceOptions
 from smartsight_integrations._summary import chance
 from smartsight_integrations.cli.flags import (

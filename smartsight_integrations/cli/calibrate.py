@@ -12,9 +12,9 @@ from smartsight_integrations.cli.flags import add_engine_flags, engine_options
 from smartsight_integrations.cli.status import FAILED, OK
 
 if TYPE_CHECKING:
-    from smartsight.confidence.profile import Rule
-    from smartsight.evaluation.items import Item
-    from smartsight.evaluation.records import Header, Record
+    from smartsight.confidence.rules import Rule
+    from smartsight.jobs.evaluation.items import Item
+    from smartsight.jobs.evaluation.records import Header, Record
 
 
 def add_command(commands: Any) -> None:
@@ -41,10 +41,10 @@ def run(arguments: argparse.Namespace) -> int:
     options = engine_options(arguments)
     if not 0 < arguments.error_rate < 1:
         raise InputError(f"--error-rate is a share between 0 and 1, not {arguments.error_rate:g}.")
-    from smartsight.evaluation import calibration
-    from smartsight.evaluation.items import read_items
-    from smartsight.evaluation.records import holds_records, read_records, save_records
-    from smartsight.evaluation.report import summarize
+    from smartsight.jobs.evaluation import calibration
+    from smartsight.jobs.evaluation.items import read_items
+    from smartsight.jobs.evaluation.records import holds_records, read_records, save_records
+    from smartsight.jobs.evaluation.report import summarize
     from smartsight_integrations.cli import tables
 
     errors: dict[str, str] = {}
@@ -86,9 +86,9 @@ def run(arguments: argparse.Namespace) -> int:
 def _gather(
     arguments: argparse.Namespace, options: dict[str, Any], items: "Sequence[Item]", rule: "Rule"
 ) -> "tuple[Header, list[Record], dict[str, str]]":
-    from smartsight.evaluation.asking import Plan
-    from smartsight.evaluation.calibration import survey_profile
-    from smartsight.evaluation.run import evaluate
+    from smartsight.jobs.evaluation.asking import Plan
+    from smartsight.jobs.evaluation.calibration import survey_profile
+    from smartsight.jobs.evaluation.run import evaluate
     from smartsight_integrations.cli.progress import counting, load_engine
 
     with TemporaryDirectory() as folder:
@@ -100,8 +100,8 @@ def _gather(
 
 
 def _advice(records: "Sequence[Record]", error_rate: float) -> str:
-    from smartsight.evaluation.metrics import threshold_for
-    from smartsight.evaluation.report import outcomes
+    from smartsight.jobs.evaluation.metrics import threshold_for
+    from smartsight.jobs.evaluation.report import outcomes
 
     if not (found := threshold_for(*outcomes(records), error_rate)):
         return f"no threshold keeps errors to {error_rate:.0%} on these labels."

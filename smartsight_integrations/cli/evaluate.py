@@ -11,7 +11,7 @@ from smartsight_integrations.cli.status import FAILED, OK
 from smartsight_integrations.cli.workers import add_ray_flags, runner_for
 
 if TYPE_CHECKING:
-    from smartsight.evaluation.items import Item
+    from smartsight.jobs.evaluation.items import Item
 
 _BENCHMARKS = ("vript-hal", "event-hallusion", "video-mme", "video-mmmu")
 
@@ -49,12 +49,12 @@ def add_command(commands: Any) -> None:
 def run(arguments: argparse.Namespace) -> int:
     options, runner = engine_options(arguments), runner_for(arguments)
     with needs_extra("eval", "matplotlib"):
-        from smartsight.evaluation.plot import save_plot
-    from smartsight.batch.engines import LazyEngine
-    from smartsight.evaluation.asking import Plan
-    from smartsight.evaluation.grading import DEFAULT_TAGGER
-    from smartsight.evaluation.report import summarize
-    from smartsight.evaluation.run import evaluate
+        from smartsight.jobs.evaluation.plot import save_plot
+    from smartsight.jobs.engines import LazyEngine
+    from smartsight.jobs.evaluation.asking import Plan
+    from smartsight.jobs.evaluation.grading import DEFAULT_TAGGER
+    from smartsight.jobs.evaluation.report import summarize
+    from smartsight.jobs.evaluation.run import evaluate
     from smartsight_integrations.cli import tables
     from smartsight_integrations.cli.progress import counting
 
@@ -79,8 +79,8 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _items(arguments: argparse.Namespace) -> "list[Item]":
-    from smartsight.evaluation.items import read_items
-    from smartsight.evaluation.paper import read_benchmark
+    from smartsight.jobs.evaluation.items import read_items
+    from smartsight.jobs.evaluation.paper import read_benchmark
 
     if bool(arguments.benchmark) != bool(arguments.videos):
         raise InputError("--benchmark and --videos go together.")

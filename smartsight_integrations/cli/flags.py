@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Collection
 from typing import Any, Literal, get_args, get_origin
 
-from smartsight.options import DEFAULT_MODEL, LoadOptions, Options, Settings
+from smartsight.options import DEFAULT_MODEL, LoadOptions, OptionGroup, Options
 
 
 def add_quiet_flag(parser: argparse.ArgumentParser) -> None:
@@ -20,7 +20,10 @@ def add_engine_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def add_flags(
-    parser: argparse.ArgumentParser, title: str, options: type[Settings], only: Collection[str] = ()
+    parser: argparse.ArgumentParser,
+    title: str,
+    options: type[OptionGroup],
+    only: Collection[str] = (),
 ) -> Any:
     group = parser.add_argument_group(title)
     for name in only or options.model_fields:
@@ -35,7 +38,7 @@ def add_flags(
     return group
 
 
-def given_options(arguments: argparse.Namespace, options: type[Settings]) -> dict[str, Any]:
+def given_options(arguments: argparse.Namespace, options: type[OptionGroup]) -> dict[str, Any]:
     """Those that were given, checked before any model loads."""
     return options.take(dict(vars(arguments))).model_dump(exclude_unset=True)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from smartsight import StoreError
-from smartsight.files import user_path
+from smartsight.base.files import user_path
 from smartsight.options import IndexOptions
 from smartsight_integrations.cli.flags import add_flags, add_quiet_flag, given_options
 from smartsight_integrations.cli.status import FAILED, OK

@@ -10,9 +10,9 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from smartsight.evaluation.metrics import Estimate
-from smartsight.evaluation.report import Figures, TaskReport
-from smartsight.files import replacing
+from smartsight.base.files import replacing
+from smartsight.jobs.evaluation.metrics import Estimate
+from smartsight.jobs.evaluation.report import Figures, TaskReport
 
 # In groups that fit a terminal.
 _COLUMNS = (

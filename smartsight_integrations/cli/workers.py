@@ -3,7 +3,7 @@
 import argparse
 
 from smartsight import InputError
-from smartsight.batch.runner import Runner, run_here
+from smartsight.base.runner import Runner, run_here
 
 
 def add_ray_flags(parser: argparse.ArgumentParser) -> None:

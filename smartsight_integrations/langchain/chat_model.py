@@ -19,7 +19,7 @@ from pydantic import ConfigDict, Field, SecretStr, model_validator
 from smartsight import InputError, ModelError
 from smartsight.confidence.profile import profile_for
 from smartsight.messages import media_in
-from smartsight.request import Request
+from smartsight.options import Request
 from smartsight_integrations._settings import EngineSettings
 from smartsight_integrations.langchain import arguments, structured
 from smartsight_integrations.langchain.abstaining import end_agent_on_refusal
@@ -181,7 +181,10 @@ class ChatSmartSight(EngineSettings, BaseChatModel):
             weights = self._for_call(kwargs).get_engine().fingerprint
             profile = profile_for(weights, kwargs.get("calibration", self.calibration))
             access = Request.parse(self._options(None, kwargs))
-            media = [part.fetched(access).digest() for part in media_in(to_engine(messages))]
+            media = [
+                f"{part.fetched(access).content_digest()} {getattr(part, 'timing', '')}"
+                for part in media_in(to_engine(messages))
+            ]
         gate = [access.min_confidence, access.min_tac, access.on_low_confidence]
         return {_CACHE_KEY: [weights, profile.model_dump_json(), *gate, *media]}
 

@@ -12,8 +12,8 @@ from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, create_model, mo
 
 from smartsight import Answer, InputError, LowConfidenceError, TimedOutError, Video, VideoError
 from smartsight.confidence.gate import REFUSAL, is_likely
-from smartsight.video.catalog import Catalog
-from smartsight.video.sources import describe
+from smartsight.media.catalog import Catalog
+from smartsight.media.sources import describe
 from smartsight_integrations._settings import EngineSettings
 from smartsight_integrations._summary import chance, with_verdict
 

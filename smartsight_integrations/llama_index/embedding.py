@@ -6,9 +6,10 @@ from typing import Any
 from llama_index.core.embeddings import BaseEmbedding
 from pydantic import ConfigDict
 
-from smartsight.options import DEFAULT_ENCODER, IndexOptions
-from smartsight.retrieval import vectors
-from smartsight.retrieval.encoder import ImageTextEncoder, encoder_of
+from smartsight.models.auxiliary import AuxiliaryModels
+from smartsight.models.image_text import ImageTextEncoder
+from smartsight.options import DEFAULT_ENCODER
+from smartsight.timeline import vectors
 from smartsight_integrations.llama_index.nodes import segment_in
 
 
@@ -22,6 +23,7 @@ class VideoEmbedding(BaseEmbedding):
     embed_batch_size: int = 2048  # a segment takes in its neighbours, so they have to come along
     device: str | None = None
     local_files_only: bool = False
+    _models: AuxiliaryModels | None = None
 
     @classmethod
     def class_name(cls) -> str:
@@ -51,4 +53,7 @@ class VideoEmbedding(BaseEmbedding):
         return await asyncio.to_thread(self._get_text_embeddings, texts)
 
     def _encoder(self) -> ImageTextEncoder:
-        return encoder_of(IndexOptions.take(dict(self) | {"encoder": self.model_name}))
+        models = AuxiliaryModels(self.device, self.local_files_only)
+        encoder = models.encoder(self.model_name).result()
+        self._models = models  # which keeps the encoder loaded
+        return encoder

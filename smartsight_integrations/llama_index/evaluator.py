@@ -12,14 +12,17 @@ from llama_index.core.base.response.schema import (
 )
 from llama_index.core.evaluation import BaseEvaluator, EvaluationResult
 
-from smartsight import Options, Video, aio
+from smartsight import Options, Video
+from smartsight.base.workers import Workers
 from smartsight.confidence import gate
 from smartsight.language import words
 from smartsight.library.checking import chance_of
-from smartsight.library.inquiry import NOT_FOUND
-from smartsight.video import VideoSource
+from smartsight.library.citing import NOT_FOUND
+from smartsight.media import VideoSource
 from smartsight_integrations.llama_index.llm import SmartSightLLM, llm_with
 from smartsight_integrations.llama_index.nodes import to_segment
+
+_WORKERS = Workers()
 
 
 class ConfidenceEvaluator(BaseEvaluator):
@@ -70,7 +73,7 @@ class ConfidenceEvaluator(BaseEvaluator):
             return result.model_copy(update={"invalid_result": True, "invalid_reason": reason})
         engine = await self._llm.aget_engine()
         shown = [video if isinstance(video, Video) else Video(video) for video in videos]
-        chance = await aio.call(
+        chance = await _WORKERS.call(
             lambda cancel: chance_of(
                 engine, shown, query or "", response, self._llm.call_options({"cancel": cancel})
             ),

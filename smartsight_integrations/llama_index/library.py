@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Unpack
 
 from llama_index.core.base.response.schema import RESPONSE_TYPE
 from llama_index.core.chat_engine import CondenseQuestionChatEngine
@@ -15,9 +15,10 @@ from llama_index.core.tools import FunctionTool
 from llama_index.core.vector_stores.types import BasePydanticVectorStore, MetadataFilters
 from llama_index.core.vector_stores.utils import build_metadata_filter_fn
 
-from smartsight.files import FilePath
+from smartsight.base.files import FilePath
+from smartsight.keywords import IndexKeywords
 from smartsight.library.library import Library
-from smartsight.retrieval.segments import Segment
+from smartsight.timeline.segments import Segment
 from smartsight_integrations._summary import with_verdict
 from smartsight_integrations.llama_index.llm import SmartSightLLM
 from smartsight_integrations.llama_index.mirror import VectorStoreMirror
@@ -63,7 +64,7 @@ class VideoLibrary(Library):
         *,
         vector_store: BasePydanticVectorStore | None = None,
         llm: SmartSightLLM | None = None,
-        **options: Any,
+        **options: Unpack[IndexKeywords],
     ) -> None:
         mirror = None if vector_store is None else VectorStoreMirror(vector_store)
         super().__init__(folder, mirror=mirror, **options)
@@ -72,6 +73,10 @@ class VideoLibrary(Library):
             **self.options.model_dump(include={"device", "local_files_only"}, exclude_unset=True)
         )
 
+    def close(self) -> None:
+        super().close()
+        self.llm.close()
+
     def as_retriever(self, similarity_top_k: int = 5, **kwargs: Any) -> VideoRetriever:
         return VideoRetriever(self, similarity_top_k, **kwargs)
 
@@ -79,7 +84,6 @@ class VideoLibrary(Library):
         self,
         llm: SmartSightLLM | None = None,
         *,
-        similarity_top_k: int = 5,
         filters: MetadataFilters | None = None,
         node_postprocessors: list[BaseNodePostprocessor] | None = None,
         **options: Any,
@@ -88,7 +92,7 @@ class VideoLibrary(Library):
         synthesizer = VideoSynthesizer(llm or self.llm, encoder=self.options.encoder, **options)
         # Not spread, because the synthesizer joins neighbouring segments into one range.
         retriever = self.as_retriever(
-            similarity_top_k,
+            synthesizer.sources.similarity_top_k,
             filters=filters,
             spread=False,
             callback_manager=synthesizer.callback_manager,
@@ -102,10 +106,12 @@ class VideoLibrary(Library):
         for_chat = {name: options.pop(name) for name in _CHAT_ARGUMENTS if name in options}
         options.setdefault("streaming", True)  # for `stream_chat`; `chat` switches it off
         engine = self.as_query_engine(**options)
-        own = engine._response_synthesizer._llm.model_copy(
+        plain_llm = engine._response_synthesizer._llm.model_copy(
             update={"temperature": 0, "system_prompt": None}
         )
-        return CondenseQuestionChatEngine.from_defaults(engine, llm=condense_llm or own, **for_chat)
+        return CondenseQuestionChatEngine.from_defaults(
+            engine, llm=condense_llm or plain_llm, **for_chat
+        )
 
     def as_tool(
         self,

@@ -7,7 +7,7 @@ from llama_index.core.vector_stores.types import BasePydanticVectorStore, Vector
 
 from smartsight import StoreError
 from smartsight.library.store import Stored
-from smartsight.retrieval.vectors import Vectors
+from smartsight.timeline.vectors import Vectors
 from smartsight_integrations.llama_index.nodes import fields_of
 
 

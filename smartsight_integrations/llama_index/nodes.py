@@ -11,8 +11,8 @@ from llama_index.core.schema import BaseNode, MetadataMode, NodeWithScore, TextN
 from pydantic import Field
 
 from smartsight import InputError
-from smartsight.library.inquiry import Hit
-from smartsight.retrieval.segments import Segment
+from smartsight.library.citing import Hit
+from smartsight.timeline.segments import Segment
 
 _RANGE = "file_path", "start_s", "end_s"
 _NUMBER = r"[\d.e+-]+"

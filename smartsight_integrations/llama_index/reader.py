@@ -2,29 +2,32 @@
 
 import warnings
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Unpack
 from uuid import NAMESPACE_URL, uuid5
 
 from llama_index.core.readers.base import BaseReader
 from llama_index.core.schema import Document
 
 from smartsight import InputError, Video
-from smartsight.control import Control
-from smartsight.files import FilePath
+from smartsight.base.control import Control
+from smartsight.base.files import FilePath
+from smartsight.keywords import IndexKeywords
+from smartsight.media.catalog import VIDEO_SUFFIXES
+from smartsight.media.sidecars import SUBTITLE_SUFFIXES, Sidecars
+from smartsight.media.sources import local_path
+from smartsight.models.auxiliary import IndexModels
 from smartsight.options import IndexOptions
-from smartsight.retrieval.segments import split
-from smartsight.retrieval.sidecars import SUBTITLE_SUFFIXES, Sidecars
-from smartsight.retrieval.transcript import choose_sidecar
-from smartsight.video.catalog import VIDEO_SUFFIXES
-from smartsight.video.sources import local_path
+from smartsight.timeline.segments import split
+from smartsight.timeline.transcript import choose_sidecar
 from smartsight_integrations.llama_index.nodes import fields_of
 
 
 class VideoReader(BaseReader):
     """Splits at cuts. Takes `max_segment_s`, `speech` and `speech_model`."""
 
-    def __init__(self, **options: Any) -> None:
+    def __init__(self, **options: Unpack[IndexKeywords]) -> None:
         self._options = IndexOptions.parse(options)
+        self._models = IndexModels(self._options)
 
     def as_file_extractor(self) -> dict[str, BaseReader]:
         """For `SimpleDirectoryReader`. A subtitle file is read with its video, and not again."""
@@ -40,7 +43,7 @@ class VideoReader(BaseReader):
         sidecar, problems = choose_sidecar(path, Sidecars().of(path))
         for unused, cause in problems.items():
             warnings.warn(f"The subtitles {str(unused)!r} are left out: {cause}", stacklevel=2)
-        for segment, _ in split(path, sidecar, self._options, Control()):
+        for segment, _ in split(path, sidecar, self._options, self._models, Control()):
             name = uuid5(NAMESPACE_URL, f"{path.as_uri()}#t={segment.start_s}")
             yield Document(id_=str(name), **fields_of(segment, extra_info or {}))
 

@@ -16,7 +16,7 @@ from pydantic import BaseModel
 
 from smartsight import Answer, LowConfidenceError
 from smartsight.confidence.gate import REFUSAL
-from smartsight.library.inquiry import NOT_FOUND
+from smartsight.library.citing import NOT_FOUND
 
 Model = TypeVar("Model", bound=BaseModel)
 T = TypeVar("T")

@@ -20,9 +20,11 @@ from llama_index.core.response_synthesizers import BaseSynthesizer
 from llama_index.core.schema import NodeWithScore, QueryBundle, QueryType
 from llama_index_instrumentation import get_dispatcher
 
-from smartsight import InputError, aio
-from smartsight.library.inquiry import Cited, Hit, Inquiry, Range
+from smartsight import InputError
+from smartsight.base.workers import Workers
+from smartsight.library.citing import ON_LOW_CONFIDENCE, Cited, Hit, LibraryQuestion, Range
 from smartsight.library.search import relevance_of
+from smartsight.models.auxiliary import IndexModels
 from smartsight.options import IndexOptions, SourceOptions
 from smartsight_integrations.llama_index.llm import SmartSightLLM, llm_with
 from smartsight_integrations.llama_index.nodes import known_relevance, to_segment
@@ -50,13 +52,15 @@ class VideoSynthesizer(BaseSynthesizer):
         callback_manager: CallbackManager | None = None,
         **options: Any,
     ) -> None:
-        self._sources = SourceOptions.take(options)
+        self.sources = SourceOptions.take(options)
         llm = llm_with(llm, options)
+        self.sources.system_prompt = self.sources.system_prompt or llm.system_prompt
         if "on_low_confidence" not in llm.chosen_options():
-            llm = llm_with(llm, {"on_low_confidence": "abstain"})
-        self._encoder = IndexOptions(
-            encoder=encoder, device=llm.device, local_files_only=llm.local_files_only
+            llm = llm_with(llm, {"on_low_confidence": ON_LOW_CONFIDENCE})
+        self._models = IndexModels(
+            IndexOptions(encoder=encoder, device=llm.device, local_files_only=llm.local_files_only)
         )
+        self._workers = Workers()
         super().__init__(llm=llm, callback_manager=callback_manager, streaming=streaming)
         if not llm.callback_manager.handlers:  # as LlamaIndex's own synthesizers have it
             llm.callback_manager = self.callback_manager
@@ -69,19 +73,23 @@ class VideoSynthesizer(BaseSynthesizer):
         additional_source_nodes: Nodes | None = None,
         **options: Any,
     ) -> RESPONSE_TYPE:
-        with _Synthesis(self.callback_manager, query, nodes, additional_source_nodes) as own:
+        with _Synthesis(self.callback_manager, query, nodes, additional_source_nodes) as synthesis:
             if not self._streaming:
-                return own.whole(self._inquiry(own, options).answer())
-            items = self._inquiry(own, options).stream()
-            first = own.take(next(items))  # so that the sources are known before any text is read
+                return synthesis.whole(self._question(synthesis, options).answer())
+            items = self._question(synthesis, options).stream()
+            first = synthesis.take(
+                next(items)
+            )  # so that the sources are known before any text is read
 
             def texts() -> Generator[str, None, None]:
                 with closing(items):
                     yield from filter(None, [first])
-                    yield from filter(None, map(own.take, items))
+                    yield from filter(None, map(synthesis.take, items))
 
-            own.response = StreamingResponse(texts(), own.source_nodes, own.metadata)
-            return own.response
+            synthesis.response = StreamingResponse(
+                texts(), synthesis.source_nodes, synthesis.metadata
+            )
+            return synthesis.response
 
     @_dispatcher.span
     async def asynthesize(
@@ -91,27 +99,29 @@ class VideoSynthesizer(BaseSynthesizer):
         additional_source_nodes: Nodes | None = None,
         **options: Any,
     ) -> RESPONSE_TYPE:
-        with _Synthesis(self.callback_manager, query, nodes, additional_source_nodes) as own:
+        with _Synthesis(self.callback_manager, query, nodes, additional_source_nodes) as synthesis:
 
             def start(cancel: Event) -> Generator[object, None, None]:
-                inquiry = self._inquiry(own, {**options, "cancel": cancel})
-                yield from inquiry.stream() if self._streaming else [inquiry.answer()]
+                question = self._question(synthesis, {**options, "cancel": cancel})
+                yield from question.stream() if self._streaming else [question.answer()]
 
-            items = aio.iterate(start)
+            items = self._workers.iterate(start)
             if not self._streaming:
-                return own.whole(*[item async for item in items])
-            first = own.take(await anext(items))
+                return synthesis.whole(*[item async for item in items])
+            first = synthesis.take(await anext(items))
 
             async def texts() -> AsyncGenerator[str, None]:
                 async with aclosing(items):
                     if first:
                         yield first
                     async for item in items:
-                        if text := own.take(item):
+                        if text := synthesis.take(item):
                             yield text
 
-            own.response = AsyncStreamingResponse(texts(), own.source_nodes, own.metadata)
-            return own.response
+            synthesis.response = AsyncStreamingResponse(
+                texts(), synthesis.source_nodes, synthesis.metadata
+            )
+            return synthesis.response
 
     def get_response(self, query_str: str, text_chunks: Sequence[str], **options: Any) -> Any:
         raise InputError("Text chunks have no video. Call synthesize with the nodes.")
@@ -121,18 +131,18 @@ class VideoSynthesizer(BaseSynthesizer):
     ) -> Any:
         return self.get_response(query_str, text_chunks)
 
-    def _inquiry(self, own: "_Synthesis", options: dict[str, Any]) -> Inquiry:
-        question, hits = own.query.query_str, []
-        for scored in own.nodes:
+    def _question(self, synthesis: "_Synthesis", options: dict[str, Any]) -> LibraryQuestion:
+        question, hits = synthesis.query.query_str, []
+        for scored in synthesis.nodes:
             if (segment := to_segment(scored.node)) is None:
                 continue  # real folders hold other documents too
             # A score means something else in every retriever.
             if (relevance := known_relevance(scored.node, question)) is None:
                 segment.video().fetched(self._llm)
-                relevance = relevance_of(question, segment, self._encoder)
+                relevance = relevance_of(question, segment, self._models.encoder())
             hits.append(Hit(scored.node_id, segment, relevance))
         answerer, options = ThroughLLM(self._llm), self._llm.call_options(options)
-        return Inquiry(question, hits, self._sources, lambda: answerer, options)
+        return LibraryQuestion(question, hits, self.sources, lambda: answerer, options)
 
     def _get_prompts(self) -> dict[str, Any]:
         return {}
@@ -174,7 +184,7 @@ class _Synthesis:
         return self.response
 
     def take(self, item: object) -> str:
-        """The text in an item of `Inquiry.stream`."""
+        """The text in an item of `LibraryQuestion.stream`."""
         if isinstance(item, Range):
             by_id = {scored.node_id: scored for scored in self.nodes}
             self.source_nodes[:] = [by_id[hit.id] for hit in item.hits] + self._additional

@@ -11,23 +11,23 @@ from smartsight_integrations.llama_index.messages import EngineMessage
 
 
 class ThroughLLM:
-    """The engine's `chat` and `stream`, with the LLM's callbacks and its system prompt."""
+    """The engine's `chat` and `stream`, with the LLM's callbacks."""
 
     def __init__(self, llm: SmartSightLLM) -> None:
         self._llm = llm
 
     def chat(self, messages: Sequence[Message], **options: Any) -> Answer:
-        answer: Answer = self._llm.chat(self._messages(messages), **options).raw
+        answer: Answer = self._llm.chat(_converted(messages), **options).raw
         return answer
 
     def stream(
         self, messages: Sequence[Message], **options: Any
     ) -> Generator[Streamed, None, None]:
-        with closing(self._llm.stream_chat(self._messages(messages), **options)) as responses:
+        with closing(self._llm.stream_chat(_converted(messages), **options)) as responses:
             for response in responses:
                 if item := response.raw or response.delta:
                     yield item
 
-    def _messages(self, messages: Sequence[Message]) -> list[EngineMessage]:
-        system = [Message("system", prompt)] if (prompt := self._llm.system_prompt) else []
-        return [EngineMessage.of(message) for message in (*system, *messages)]
+
+def _converted(messages: Sequence[Message]) -> list[EngineMessage]:
+    return [EngineMessage.of(message) for message in messages]

@@ -12,7 +12,7 @@ import ray.data
 from ray.exceptions import RayError
 
 from smartsight import InputError, SmartSightError
-from smartsight.batch.runner import Job, Result, Worker
+from smartsight.base.runner import Job, Result, Worker
 from smartsight_integrations.ray.cluster import connected
 
 _JOBS_PER_TASK = 4  # for a worker that reads ahead; a task's results come back together

@@ -1,6 +1,6 @@
 """The one place that accepts or rejects an answer."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from smartsight.answer import Answer
@@ -20,18 +20,17 @@ def applies(messages: Sequence[Message], options: Options) -> bool:
     return is_set(options) and bool(videos_in(messages))
 
 
-def judge(attempts: Iterable[Answer], options: Options) -> Answer:
-    """The first attempt that meets every threshold, else the best, rejected."""
-    rejected: list[Answer] = []
-    for answer in attempts:
-        if not _shortfalls(answer.metadata(), options.min_confidence, options.min_tac):
-            return answer.model_copy(update={"accepted": True, "attempts": len(rejected) + 1})
-        rejected.append(answer)
-    # Attempts at a closed question pool their evidence, so the last of them knows the most.
-    best = rejected[-1]
-    if best.kind == "open":
-        best = max(rejected, key=lambda answer: answer.confidence or 0)
-    return best.model_copy(update={"accepted": False, "attempts": len(rejected)})
+def accepts(answer: Answer, options: Options) -> bool:
+    return not _shortfalls(answer.metadata(), options.min_confidence, options.min_tac)
+
+
+def decide(attempts: Sequence[Answer], options: Options) -> Answer:
+    """The last attempt if it meets every threshold, and otherwise the best, rejected."""
+    best = attempts[-1]  # attempts at a closed question pool their evidence, so it knows the most
+    accepted = accepts(best, options)
+    if not accepted and best.kind == "open":
+        best = max(attempts, key=lambda answer: answer.confidence or 0)
+    return best.model_copy(update={"accepted": accepted, "attempts": len(attempts)})
 
 
 def enforce(answer: Answer, options: Options) -> Answer:

@@ -1,34 +1,21 @@
 """A calibration profile: for one model, how signals become a probability."""
 
 import os
-from collections.abc import Mapping
 from functools import cache
 from importlib.resources import files
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, PositiveFloat, ValidationError
+from pydantic import BaseModel, ConfigDict, PositiveFloat, ValidationError, field_validator
 from scipy.special import expit
 
-from smartsight.answer import Kind
+from smartsight.base.files import replacing, user_path
+from smartsight.confidence.rules import Rule
+from smartsight.confidence.signals import SIGNALS
 from smartsight.errors import InputError
-from smartsight.files import replacing, user_path
+from smartsight.trace import Kind, Settings, Signals
 
 FORMAT = 1
-Rule = Literal["greedy", "tac", "agreement", "support"]
-Signal = Literal[
-    "tac",
-    "token_logprob",
-    "video_attention",
-    "agreement",
-    "yes_margin",
-    "self_check",
-    "image_text",
-    "plausibility",
-    "word_support",
-    "length",
-    "position",
-]
-Signals = dict[Signal, float]
+WORD_SUPPORT = "word_support"  # a term that `assess` derives from the words' own probabilities
 
 
 class _Strict(BaseModel):
@@ -44,48 +31,44 @@ class Formula(_Strict):
     """Log-odds, as `base` plus each weight times how far its signal is from typical."""
 
     base: float
-    terms: dict[Signal, Term]
+    terms: dict[str, Term]
     examples: int = 0  # that it was fitted on; none for a formula that only ranks
 
-    def log_odds(self, signals: Mapping[Any, float]) -> float:
+    @field_validator("terms")
+    @classmethod
+    def _require_known_signals(cls, terms: dict[str, Term]) -> dict[str, Term]:
+        if unknown := sorted(terms.keys() - {*SIGNALS, WORD_SUPPORT}):
+            raise ValueError(f"no signal named {unknown[0]!r} is registered")
+        return terms
+
+    def log_odds(self, signals: Signals) -> float:
         return self.base + sum(self.pushes(signals).values())
 
-    def pushes(self, signals: Mapping[Any, float]) -> dict[str, float]:
+    def pushes(self, signals: Signals) -> dict[str, float]:
         return {
             name: term.weight * (signals[name] - term.typical)
             for name, term in self.terms.items()
             if name in signals
         }
 
-    def chance(self, signals: Mapping[Any, float]) -> float:
+    def chance(self, signals: Signals) -> float:
         return float(expit(self.log_odds(signals)))
 
     def __str__(self) -> str:
         terms = (f"{t.weight:+g} * ({name} {-t.typical:+g})" for name, t in self.terms.items())
         return " ".join([f"log-odds = {self.base:g}", *terms])
 
-    def applies_to(self, signals: Mapping[Any, float]) -> bool:
+    def applies_to(self, signals: Signals) -> bool:
         return self.examples > 0 and all(name in signals for name in self.terms)
 
 
-class Settings(_Strict):
-    """The options that move the signals."""
-
-    num_frames: int
-    quantize: str | None
-    num_candidates: int
-    temperature: float
-    selection: str
-    early_stop: bool
-
-    def cover(self, others: "Settings", kind: Kind) -> bool:
-        if kind == "open":
-            return self == others
-        # The other kinds' signals involve no sampling.
-        return (self.num_frames, self.quantize) == (others.num_frames, others.quantize)
-
-
 class Profile(_Strict):
+    """For one model, how signals become a probability. `docs/evaluation.md` has the format.
+
+    Example:
+        >>> assess(answer.trace, Profile.load("profile.json")).confidence
+    """
+
     format: Literal[1] = 1
     model: str
     weights: str | None  # a fingerprint, so that a copy matches and a fine-tune does not

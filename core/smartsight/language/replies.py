@@ -28,6 +28,7 @@ _NOT_BY_PRESENCE = re.compile(
     r"|first|last|next|before|after|order|sequence|beginning|end)\b",
     re.IGNORECASE,
 )
+_STANDS_ALONE_WORDS = 5
 _DIRECTIONS = "on off up down in out above below under over before after".split()
 _LISTED = re.compile(r"(?:^|(?<=\s))\(?([A-Z])[.):]\s+")
 _LETTER = re.compile(rf"(?i:{_LEAD}(?:option )?)\(?([A-Z])(?=\s*$|[.):,*\n<])")
@@ -57,6 +58,13 @@ def asks_what_is_seen(question: str, choices: Sequence[str]) -> bool:
     asked = words.asked(question)
     denies = any(words.is_negated(choice) and len(choice.split()) < 5 for choice in choices)
     return not (denies or words.is_negated(asked) or _NOT_BY_PRESENCE.search(asked))
+
+
+def as_statements(question: str, answers: Sequence[str]) -> list[str]:
+    """A short answer, such as "Red.", needs its question to mean anything."""
+    if any(len(answer.split()) >= _STANDS_ALONE_WORDS for answer in answers):
+        return list(answers)
+    return [f"{question} {answer}".strip() for answer in answers]
 
 
 def offer(choices: Sequence[str], instruction: str = "Answer with the letter.") -> str:

@@ -4,10 +4,9 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from smartsight.confidence.signals import as_statements
 from smartsight.engine import SmartSight
 from smartsight.language import replies, words
-from smartsight.video import Video
+from smartsight.media import Video
 
 
 def chance_of(
@@ -21,8 +20,8 @@ def chance_of(
     options = {**options, "min_confidence": None, "min_tac": None}
     if (said_yes := replies.verdict(question, answer)) is None:
         # "Red." means nothing without its question, and has to make one sentence with it.
-        lead = words.asked(question).rstrip("?.! ") + ":" * bool(question.strip())
-        return _chance_of_claim(engine, videos, as_statements(lead, [answer])[0], options)
+        lead = words.asked(question).rstrip("?.! ") + (":" if question.strip() else "")
+        return _chance_of_claim(engine, videos, replies.as_statements(lead, [answer])[0], options)
     yes = max(engine.chance_of_yes(video, question, **options) for video in videos)
     chance = yes if said_yes else 1 - yes
     if words.new_words(answer, question):  # it goes on to say more

@@ -11,8 +11,7 @@ from pathlib import Path
 
 from smartsight.errors import VideoError
 from smartsight.library.store import Entry
-from smartsight.retrieval.segments import stamp_of
-from smartsight.video import Video
+from smartsight.media import Video
 
 _STORE_DISK = "store"
 
@@ -47,6 +46,6 @@ class Disks:
 def _is_untouched(entry: Entry) -> bool:
     """The very file that was indexed. A copy on another disk has another stamp."""
     try:
-        return bool(entry.stamp) and entry.stamp == stamp_of(Video(Path(entry.path)))
+        return bool(entry.stamp) and entry.stamp == Video(Path(entry.path)).stamp()
     except VideoError:
         return False

@@ -5,14 +5,15 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from smartsight.control import Control, Progress
+from smartsight.base.control import Control, Progress
 from smartsight.errors import LoadError, VideoError, cause_of
 from smartsight.library.store import Entry
+from smartsight.media import Video
+from smartsight.models.auxiliary import IndexModels
+from smartsight.models.image_text import ImageTextEncoder
 from smartsight.options import IndexOptions
-from smartsight.retrieval.encoder import ImageTextEncoder, encoder_of
-from smartsight.retrieval.segments import Segment, split
-from smartsight.retrieval.vectors import Vectors, embed_segments
-from smartsight.video import Video
+from smartsight.timeline.segments import Segment, split
+from smartsight.timeline.vectors import Vectors, embed_segments
 
 
 @dataclass(frozen=True)
@@ -31,10 +32,12 @@ class Embedded:
 @dataclass(frozen=True)
 class Embedder:
     options: IndexOptions
+    models: IndexModels
     on_progress: Callable[[Progress], object] | None  # within a video
 
     def __call__(self, jobs: Sequence[Job]) -> Iterator[tuple[Entry, Embedded | str]]:
-        encoder, cancel = encoder_of(self.options), threading.Event()
+        encoder = self.models.encoder()
+        cancel = threading.Event()
         try:
             for job in jobs:
                 try:
@@ -55,7 +58,7 @@ class Embedder:
         Video(path).content_digest()  # here, where Ctrl-C can stop it; `split` finds it cached
         own = {"speech": bool(entry.speech_model), "speech_model": entry.speech_model}
         options = self.options.model_copy(update=own | {"max_segment_s": entry.max_segment_s})
-        pictured = split(path, job.subtitles, options, control)
+        pictured = split(path, job.subtitles, options, self.models, control)
         segments, vectors = embed_segments(encoder, pictured)
         segments[0].video()  # raises if the file was still being written
         entry = replace(entry, digest=segments[0].digest, stamp=segments[0].stamp)

@@ -8,18 +8,18 @@ from pathlib import Path
 
 import numpy as np
 
-from smartsight.batch.runner import OnCount, Runner, run_here
-from smartsight.control import Progress
+from smartsight.base.control import Progress
+from smartsight.base.runner import OnCount, Runner, run_here
 from smartsight.errors import InputError, SmartSightError, VideoError
 from smartsight.library.disks import Disks
 from smartsight.library.embedding import Embedder, Job
 from smartsight.library.store import Entry, Store
+from smartsight.media import Video
+from smartsight.media.catalog import VIDEO_SUFFIXES, files_under
+from smartsight.media.sidecars import SUBTITLE_SUFFIXES, Sidecars
+from smartsight.models.auxiliary import IndexModels
 from smartsight.options import IndexOptions
-from smartsight.retrieval.segments import stamp_of
-from smartsight.retrieval.sidecars import SUBTITLE_SUFFIXES, Sidecars
-from smartsight.retrieval.transcript import UnusedSubtitlesError, choose_sidecar
-from smartsight.video import Video
-from smartsight.video.catalog import VIDEO_SUFFIXES, files_under
+from smartsight.timeline.transcript import UnusedSubtitlesError, choose_sidecar
 
 
 @dataclass
@@ -41,8 +41,17 @@ class Changes:
 class Indexing:
     """One call of `Library.add`."""
 
-    def __init__(self, store: Store, options: IndexOptions, on_saved: Callable[[], object]) -> None:
-        self._store, self._options, self._on_saved = store, options, on_saved
+    def __init__(
+        self,
+        store: Store,
+        options: IndexOptions,
+        models: IndexModels,
+        on_saved: Callable[[], object],
+    ) -> None:
+        self._store = store
+        self._options = options
+        self._models = models
+        self._on_saved = on_saved
         self._known = {entry.path: entry for entry in store.entries()}
         self._by_size: dict[int, list[Entry]] = defaultdict(list)
         for entry in self._known.values():
@@ -73,7 +82,7 @@ class Indexing:
         def within(progress: Progress) -> None:
             on_progress(done + progress.done / (progress.total + 1), len(paths))
 
-        worker = Embedder(self._options, within if runner is run_here else None)
+        worker = Embedder(self._options, self._models, within if runner is run_here else None)
         for entry, outcome in runner(worker, jobs) if jobs else ():
             if isinstance(outcome, str):
                 self._changes.failed[entry.path] = outcome
@@ -103,7 +112,7 @@ class Indexing:
         old = self._known.get(str(path))
         try:
             video, stat, (sidecar, subtitles) = Video(path), path.stat(), self._subtitles(path)
-            stamp, twins = stamp_of(video), self._by_size[stat.st_size]
+            stamp, twins = video.stamp(), self._by_size[stat.st_size]
             if old and stamp and old.stamp == stamp:
                 digest = old.digest
             else:  # with nothing to compare it with, reading it can wait for its worker

@@ -1,30 +1,51 @@
 """Videos that can be searched by what they show and what is said in them."""
 
-from collections.abc import Callable, Iterable
+import gc
+from collections.abc import Callable, Generator, Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Self, Unpack
 
-from smartsight.batch.runner import OnCount, Runner, run_here
+from smartsight.answer import Streamed
+from smartsight.base.files import PATH_TYPES, FilePath
+from smartsight.base.runner import OnCount, Runner, run_here
+from smartsight.base.workers import Workers
 from smartsight.engine import SmartSight
 from smartsight.errors import InputError, ModelError, StoreError
-from smartsight.files import PATH_TYPES, FilePath
+from smartsight.keywords import AsyncLibraryKeywords, IndexKeywords, LibraryKeywords
+from smartsight.library.citing import Cited, Hit, LibraryQuestion, Range
 from smartsight.library.indexing import Changes, Indexing, is_under
-from smartsight.library.inquiry import Cited, Hit, Inquiry
 from smartsight.library.nearest import InMemory, Mirror, Mirrored
 from smartsight.library.search import Where, ranked, spread_out
 from smartsight.library.store import Store
+from smartsight.media.sources import local_path
+from smartsight.models.auxiliary import IndexModels
 from smartsight.models.loading import canonical_name
 from smartsight.options import DEFAULT_ENCODER, IndexOptions, SourceOptions
-from smartsight.retrieval import vectors
-from smartsight.retrieval.encoder import encoder_of
-from smartsight.video.sources import local_path
+from smartsight.timeline import vectors
+
+Engine = SmartSight | Callable[[], SmartSight]
 
 
 class Library:
-    """Opens the store in `folder`, or creates it. `options` are the fields of `IndexOptions`."""
+    """Videos that can be searched and asked about.
 
-    def __init__(self, folder: FilePath, *, mirror: Mirror | None = None, **options: Any) -> None:
+    Args:
+        folder: The store's folder. It is created if it is missing.
+        mirror: A vector store that finds the nearest segments in place of the library's index.
+        **options: How videos are split and embedded. See `docs/library.md`.
+
+    Example:
+        >>> with Library("store") as library:
+        ...     library.add("videos")
+        ...     print(library.search("a red car")[0].segment.label)
+    """
+
+    def __init__(
+        self, folder: FilePath, *, mirror: Mirror | None = None, **options: Unpack[IndexKeywords]
+    ) -> None:
         self.options = IndexOptions.parse(options)
+        self._models = IndexModels(self.options)
+        self._workers = Workers()
         wanted = self.options.encoder and canonical_name(self.options.encoder)
         self._store = Store(folder)
         recorded = self._store.fact("encoder")
@@ -34,6 +55,7 @@ class Library:
         self._index = Mirrored(self._store, mirror) if mirror else InMemory(self._store)
 
     def videos(self) -> list[str]:
+        """The paths of the videos in the library."""
         return sorted(entry.path for entry in self._store.entries())
 
     def add(
@@ -46,9 +68,16 @@ class Library:
     ) -> Changes:
         """Embed what is new or changed in these files and folders, and drop what has left them.
 
-        A missing video whose disk may only be unplugged is kept, unless `prune` is set.
+        Args:
+            paths: Video files, or folders to look through.
+            on_progress: Called with the number of videos that are done, and the total.
+            runner: Where the work runs, such as a `RayRunner`.
+            prune: Also drop a missing video whose disk may only be unplugged.
+
+        Returns:
+            The files that were added, moved, removed, skipped and so on.
         """
-        indexing = Indexing(self._store, self.options, self._update_mirror)
+        indexing = Indexing(self._store, self.options, self._models, self._update_mirror)
         roots = [*map(_root, _paths(paths))]
         return indexing.run(roots, runner, self._check_weights, on_progress, prune)
 
@@ -56,7 +85,7 @@ class Library:
         """Forget these videos, or all in these folders. No file is touched."""
         given = _paths(paths)
         roots = {*given, *map(_root, given)}  # a link that `add` followed keeps its own name
-        found = [own for own in self.videos() if is_under(own, roots)]
+        found = [path for path in self.videos() if is_under(path, roots)]
         for path in found:
             self._store.drop(path)
         self._update_mirror()
@@ -66,12 +95,22 @@ class Library:
         self,
         query: str,
         count: int = 5,
-        where: Where = lambda _: True,
+        where: Where | None = None,
         spread: bool = True,
     ) -> list[Hit]:
-        """The most relevant segments that `where` accepts, best first.
+        """Find segments by what they show and what is said in them.
 
-        With `spread`, one that lies close to a better one is given only if there are no others.
+        Args:
+            query: A description, a question, or words that are said.
+            count: The most segments to give.
+            where: Takes a segment, and says whether it may be given.
+            spread: Give one that lies close to a better one only if there are no others.
+
+        Returns:
+            The segments, each with its relevance from 0 to 1, best first.
+
+        Example:
+            >>> library.search("a red car", where=lambda segment: segment.start_s < 60)
         """
         if not query.strip():
             raise InputError("The query is empty.")
@@ -79,25 +118,89 @@ class Library:
             raise InputError(f"The number of results must be 1 or more, not {count}.")
         if not self._store.version()[0]:
             return []
-        encoder = encoder_of(self.options)
+        encoder = self._models.encoder()
         self._check_weights(encoder.fingerprint)
         vector = vectors.embed_query(encoder, query)
-        hits = ranked(self._store, self._index.nearest, query, vector, count, where)
+        hits = ranked(
+            self._store, self._index.nearest, query, vector, count, where or (lambda _: True)
+        )
         return spread_out(hits, count) if spread else hits[:count]
 
     def ask(
-        self, question: str, engine: SmartSight | Callable[[], SmartSight], **options: Any
+        self,
+        question: str,
+        engine: Engine,
+        *,
+        where: Where | None = None,
+        **options: Unpack[LibraryKeywords],
     ) -> Cited:
-        """`options` are `SourceOptions` and the engine's. A function that gives the engine is
-        called only if a segment is relevant, and its engine's gate has to be in `options`."""
-        sources, loaded = SourceOptions.take(options), engine
-        own = (
-            loaded.options.model_dump(exclude_unset=True) if isinstance(loaded, SmartSight) else {}
+        """Answer from the most relevant ranges of the videos, or say that none is relevant.
+
+        Args:
+            question: It is searched for, and then put to the model.
+            engine: The engine, or a function that gives it. The function is called only if a
+                segment is relevant, so its engine's gate has to be in `options`.
+            where: As for `search`.
+            **options: How to retrieve, and the engine's options. A rejected answer becomes a
+                refusal, unless `on_low_confidence` says otherwise.
+
+        Returns:
+            The answer, and the range that it is from.
+
+        Example:
+            >>> library.ask("What color is the car?", engine, min_confidence=0.7).metadata()
+        """
+        return self._question(question, engine, where, options).answer()
+
+    def stream(
+        self,
+        question: str,
+        engine: Engine,
+        *,
+        where: Where | None = None,
+        **options: Unpack[LibraryKeywords],
+    ) -> Generator[Range | Streamed | Cited, None, None]:
+        """Like `ask`, but yield the cited range, pieces of text, and last what `ask` returns."""
+        yield from self._question(question, engine, where, options).stream()
+
+    async def aask(
+        self,
+        question: str,
+        engine: Engine,
+        *,
+        where: Where | None = None,
+        **options: Unpack[AsyncLibraryKeywords],
+    ) -> Cited:
+        """`ask` as a coroutine. Cancelling its task stops the work."""
+        return await self._workers.call(
+            lambda cancel: self.ask(question, engine, where=where, cancel=cancel, **options)
         )
-        options = {"on_low_confidence": "abstain"} | own | options
-        get_engine = (lambda: loaded) if isinstance(loaded, SmartSight) else loaded
-        hits = self.search(question, spread=False)  # neighbours join into one range
-        return Inquiry(question, hits, sources, get_engine, options).answer()
+
+    def close(self) -> None:
+        """Free the library's models and its index in memory. A later call loads them again."""
+        self._models.release()
+        self._workers = Workers()
+        if isinstance(self._index, InMemory):
+            self._index = InMemory(self._store)
+        gc.collect()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _question(
+        self, question: str, engine: Engine, where: Where | None, options: Mapping[str, Any]
+    ) -> LibraryQuestion:
+        given = dict(options)
+        sources = SourceOptions.take(given)
+        if isinstance(engine, SmartSight):
+            given = engine.options.model_dump(exclude_unset=True) | given
+        get_engine: Any = (lambda: engine) if isinstance(engine, SmartSight) else engine
+        # The hits are not spread out, because neighbours join into one range.
+        hits = self.search(question, sources.similarity_top_k, where, spread=False)
+        return LibraryQuestion(question, hits, sources, get_engine, given)
 
     def _update_mirror(self) -> None:
         if isinstance(self._index, Mirrored):
@@ -111,7 +214,7 @@ class Library:
             f"{wanted!r}. Leave out encoder, or index into a new folder."
         )
         try:
-            fingerprint = encoder_of(self.options).fingerprint
+            fingerprint = self._models.encoder().fingerprint
         except ModelError as error:
             raise mismatch from error
         if fingerprint != self._store.fact("weights"):

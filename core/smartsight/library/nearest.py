@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from smartsight.library.store import Store, Stored
-from smartsight.retrieval.vectors import Vectors
+from smartsight.timeline.vectors import Vectors
 
 
 class Mirror(Protocol):

@@ -5,13 +5,12 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from smartsight.library.inquiry import Hit
+from smartsight.library.citing import Hit
 from smartsight.library.store import Store, Stored
-from smartsight.options import IndexOptions
-from smartsight.retrieval import terms, vectors
-from smartsight.retrieval.encoder import encoder_of
-from smartsight.retrieval.segments import Segment
-from smartsight.retrieval.vectors import Vectors
+from smartsight.models.image_text import ImageTextEncoder
+from smartsight.timeline import terms, vectors
+from smartsight.timeline.segments import Segment
+from smartsight.timeline.vectors import Vectors
 
 Where = Callable[[Segment], bool]
 
@@ -54,9 +53,8 @@ def ranked(
     )
 
 
-def relevance_of(query: str, segment: Segment, options: IndexOptions) -> float:
+def relevance_of(query: str, segment: Segment, encoder: ImageTextEncoder) -> float:
     """For a segment that no library has scored. Its frames are read and embedded."""
-    encoder = encoder_of(options)
     [vector] = vectors.embed_ranges(encoder, [segment])
     seen = float(vectors.relevance(vector @ vectors.embed_query(encoder, query)))
     return _either(seen, terms.query_terms(query), {}, segment.text)

@@ -10,12 +10,12 @@ from dataclasses import astuple, dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
+from smartsight.base.files import user_path
 from smartsight.errors import StoreError
-from smartsight.files import user_path
-from smartsight.retrieval.segments import Segment
-from smartsight.retrieval.terms import VERSION as TERMS_VERSION
-from smartsight.retrieval.terms import terms
-from smartsight.retrieval.vectors import Vectors
+from smartsight.timeline.segments import Segment
+from smartsight.timeline.terms import VERSION as TERMS_VERSION
+from smartsight.timeline.terms import terms
+from smartsight.timeline.vectors import Vectors
 
 FORMAT = 1
 FILE_NAME = "library.sqlite"

@@ -1,1 +1,1 @@
-"""Loading a stock Hugging Face model, and laying out a conversation for it."""
+"""Loading Hugging Face models, and laying out a conversation for them."""

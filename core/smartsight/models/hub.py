@@ -9,8 +9,8 @@ from typing import Any
 import huggingface_hub as hub
 from huggingface_hub.errors import HfHubHTTPError, HFValidationError
 
+from smartsight.base.threads import in_background
 from smartsight.errors import LoadError
-from smartsight.threads import in_background
 
 _WAIT_WITH_A_COPY_S = 3
 _WAIT_WITHOUT_A_COPY_S = 10

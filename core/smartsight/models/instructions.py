@@ -9,7 +9,7 @@ from typing import Any
 
 from smartsight.messages import Message, Part, ToolCall, ToolResult, with_more
 from smartsight.models.sketch import as_json, sketch
-from smartsight.request import Request
+from smartsight.options import Request
 
 _CALL = '{"name": <the tool\'s name>, "arguments": <its arguments>}'
 

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from transformers.video_utils import VideoMetadata
 
 from smartsight.errors import InputError, ModelError, VideoError
+from smartsight.media import Frames
 from smartsight.models.family import Inputs, Layout
 from smartsight.models.model import VideoModel
-from smartsight.video import Frames
 
 # Processors take times as frame indices over a rate. It is this fine because Qwen truncates
 # times to positions, where an error of a microsecond moves a frame by a whole step.

@@ -13,35 +13,11 @@ from typing import Any
 import torch
 from transformers import AutoConfig, AutoModelForImageTextToText, AutoProcessor, PreTrainedConfig
 
-from smartsight.errors import InputError, LoadError, ModelError, SmartSightError
-from smartsight.files import user_path
+from smartsight.base.files import user_path
+from smartsight.errors import LoadError, ModelError, SmartSightError
 from smartsight.models.hub import for_weights, reachable_or_cached
 from smartsight.models.model import VideoModel, context_tokens
 from smartsight.models.support import family_named, family_of, refuse
-
-
-def choose_device(name: str | None) -> torch.device:
-    try:
-        device = torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
-    except RuntimeError:
-        device = None
-    if device is None or device.type not in ("cpu", "cuda"):
-        raise InputError(f"Bad option device={name!r}: use cpu, cuda or cuda:N.")
-    if device.type == "cpu":
-        return torch.device("cpu")
-    if (device.index or 0) >= (count := torch.cuda.device_count()):
-        raise InputError(f"Bad option device={name!r}: PyTorch finds {count} CUDA devices.")
-    return torch.device("cuda", torch.cuda.current_device()) if device.index is None else device
-
-
-def choose_dtype(name: str | None, device: torch.device) -> torch.dtype:
-    """Most CPUs emulate bfloat16, eight times slower than they run float32."""
-    if name:
-        dtype: torch.dtype = getattr(torch, name)
-        return dtype
-    if device.type == "cpu":
-        return torch.float32
-    return torch.bfloat16 if torch.cuda.get_device_capability(device)[0] >= 8 else torch.float16
 
 
 def load(name: str, device: torch.device, dtype: torch.dtype, hub: Mapping[str, Any]) -> VideoModel:

@@ -2,42 +2,26 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
 import numpy as np
 import torch
 from jinja2 import TemplateError
-from torch import Tensor
 
 from smartsight.errors import InputError, ModelError, PromptTooLongError
 from smartsight.language.reasoning import CLOSE, OPEN
+from smartsight.media import Image
 from smartsight.messages import Message
 from smartsight.models.family import Layout
 from smartsight.models.model import VideoModel
-from smartsight.video import Image
+from smartsight.runtime.prefill import Prompt
 
 # Text is tokenised separately on each side of this Unicode noncharacter. One placed inside a
 # control token that a user wrote keeps the tokenizer from seeing that token.
 _BREAK = "\uffff"
 _ROOM_FOR_ANSWER = 64
 _ESTIMATE_ERROR = 0.05
-
-
-@dataclass(frozen=True)
-class Prompt:
-    token_ids: Tensor  # [P]
-    positions: Tensor  # [..., 1, P]
-    # For each video and image, in the conversation's order, where its slots stand. A chat
-    # template may have put them in another.
-    slots: list[Tensor]
-    step_tokens: list[Tensor]  # where each time step's patches stand, across all videos
-    reply_tokens: int  # how many of the last tokens are the start of the answer
-    reasons_first: bool  # the template has opened the model's reasoning
-
-    def __len__(self) -> int:
-        return len(self.token_ids)
 
 
 def build_prompt(

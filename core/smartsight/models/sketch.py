@@ -5,7 +5,7 @@ from functools import reduce
 from typing import Any
 
 from smartsight.errors import InputError
-from smartsight.request import Schema
+from smartsight.options import Schema
 
 _HINTS = "format", "pattern", "minimum", "maximum", "minItems", "maxItems", "maxLength"
 

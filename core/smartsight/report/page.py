@@ -1,29 +1,14 @@
 """The page's contents. It has no script and loads nothing, and the template escapes all text."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from itertools import pairwise
+from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from smartsight.video.timeline import clock
-
-if TYPE_CHECKING:
-    from smartsight.answer import Answer, Span
-
-_SIGNALS = {
-    "tac": "Attention spread over time (TAC)",
-    "token_logprob": "Probability of its tokens",
-    "video_attention": "Attention on the video",
-    "agreement": "Agreement among candidates",
-    "yes_margin": "Lead of yes over no",
-    "self_check": "The model's own check",
-    "image_text": "Match with the frames (SigLIP)",
-    "plausibility": "Plausibility as a caption",
-    "word_support": "Support for its words",
-    "length": "Length",
-}
+from smartsight.media.frame_times import clock
 
 
 @dataclass(frozen=True)
@@ -34,28 +19,26 @@ class _Step:
     height: float  # to the highest share
 
 
-def render(answer: "Answer", whole_page: bool) -> str:
-    winner = answer.candidates[answer.winner] if answer.candidates else None
-    strongest = max(map(abs, answer.drivers.values()), default=0) or 1
+def render(answer: Mapping[str, Any], whole_page: bool) -> str:
+    """`answer` has the fields of an `Answer`, which calls this."""
+    winner = answer["candidates"][answer["winner"]] if answer["candidates"] else None
+    strongest = max(map(abs, answer["drivers"].values()), default=0) or 1
     drivers = [
-        (_SIGNALS.get(name, name), push, abs(push) / strongest)
-        for name, push in sorted(answer.drivers.items(), key=lambda pair: -abs(pair[1]))
+        (answer["signal_titles"].get(name, name), push, abs(push) / strongest)
+        for name, push in sorted(answer["drivers"].items(), key=lambda pair: -abs(pair[1]))
     ]
-    page = (
-        _templates()
-        .get_template("page.html" if whole_page else "answer.html")
-        .render(
-            answer=answer,
-            pieces=list(_marked(answer.text, answer.spans)),
-            drivers=drivers,
-            segments=_segments(answer, winner.frame_attention if winner else ()),
-            curve=_curve(winner.to_video, winner.to_text, winner.vav_token) if winner else None,
-        )
+    template = _templates().get_template("page.html" if whole_page else "answer.html")
+    page = template.render(
+        answer={**answer, "vav_token": winner and winner.vav_token},
+        pieces=list(_marked(answer["text"], answer["spans"])),
+        drivers=drivers,
+        segments=_segments(answer, winner.frame_attention if winner else ()),
+        curve=_curve(winner.to_video, winner.to_text, winner.vav_token) if winner else None,
     )
     return page.encode(errors="replace").decode()  # lone surrogates, from a file's name
 
 
-def _marked(text: str, spans: Sequence["Span"]) -> Iterator[tuple[str, "Span | None"]]:
+def _marked(text: str, spans: Sequence[Any]) -> Iterator[tuple[str, Any]]:
     """The text in pieces, each with its span if it is doubtful. A claim has only sentences."""
     level = "word" if any(span.level == "word" for span in spans) else "sentence"
     at = 0
@@ -67,14 +50,15 @@ def _marked(text: str, spans: Sequence["Span"]) -> Iterator[tuple[str, "Span | N
     yield text[at:], None
 
 
-def _segments(answer: "Answer", attention: Sequence[float]) -> list[list[_Step]]:
-    total, highest = sum(attention) or 1, max(attention, default=0) or 1
+def _segments(answer: Mapping[str, Any], attention: Sequence[float]) -> list[list[_Step]]:
+    total = sum(attention) or 1
+    highest = max(attention, default=0) or 1
+    shown = zip(answer["pictures"], answer["times_s"], attention, strict=False)
     steps = [
-        _Step(picture, clock(time_s), own / total, own / highest)
-        for picture, time_s, own in zip(answer.pictures, answer.times_s, attention, strict=False)
+        _Step(picture, clock(time_s), share / total, share / highest)
+        for picture, time_s, share in shown
     ]
-    ends = [*answer.segment_starts[1:], len(steps)]
-    return [steps[start:end] for start, end in zip(answer.segment_starts, ends, strict=False)]
+    return [steps[start:end] for start, end in pairwise([*answer["segment_starts"], len(steps)])]
 
 
 def _curve(

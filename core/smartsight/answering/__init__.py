@@ -1,1 +1,0 @@
-"""A conversation's way through the engine: frames, prefix, candidates, answer."""

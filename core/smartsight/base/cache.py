@@ -1,0 +1,80 @@
+"""A least-recently-used store, bounded in bytes."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Hashable
+from typing import Any, Protocol
+
+
+class Sized(Protocol):
+    @property
+    def nbytes(self) -> int: ...
+
+
+class ByteCache:
+    """Thread-safe. Values are never changed once stored, so eviction cannot harm a reader."""
+
+    def __init__(self, limit_bytes: int) -> None:
+        self.limit_bytes = limit_bytes
+        self.nbytes = 0
+        self._entries: OrderedDict[Hashable, Sized] = OrderedDict()
+        self._lock = threading.RLock()
+
+    def get(self, key: Hashable) -> Any:
+        with self._lock:
+            if key in self._entries:
+                self._entries.move_to_end(key)
+            return self._entries.get(key)
+
+    def put(self, key: Hashable, value: Sized) -> None:
+        with self._lock:
+            self._remove(key)
+            if value.nbytes <= self.limit_bytes:
+                self._entries[key] = value
+                self.nbytes += value.nbytes
+            while self.nbytes > self.limit_bytes:
+                self._remove(next(iter(self._entries)))
+
+    def values(self) -> list[Any]:
+        with self._lock:
+            return list(self._entries.values())
+
+    def clear(self) -> None:
+        with self._lock:
+            self._entries.clear()
+            self.nbytes = 0
+
+    def _remove(self, key: Hashable) -> None:
+        if (value := self._entries.pop(key, None)) is not None:
+            self.nbytes -= value.nbytes
+
+
+class CallCache:
+    """One call's view of the cache. What its last prompt used stays at hand even if too large to
+    keep, so questions submitted together share their video whatever the limit."""
+
+    def __init__(self, shared: ByteCache) -> None:
+        self.shared = shared
+        self._current: dict[Hashable, Any] = {}
+        self._previous: dict[Hashable, Any] = {}
+
+    def get(self, key: Hashable) -> Any:
+        for value in (self.shared.get(key), self._current.get(key), self._previous.get(key)):
+            if value is not None:
+                self._current[key] = value
+                return value
+        return None
+
+    def put(self, key: Hashable, value: Sized) -> None:
+        self._current[key] = value
+        self.shared.put(key, value)
+
+    def hold(self, key: Hashable, value: object) -> None:
+        """Keep a value for this call alone."""
+        self._current[key] = value
+
+    def release(self) -> None:
+        self._current, self._previous = {}, {}
+
+    def next_conversation(self) -> None:
+        self._previous, self._current = self._current, {}

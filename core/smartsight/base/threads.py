@@ -1,0 +1,81 @@
+"""Locks and threads that a call can stop waiting for, and that still work after a fork."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from typing import TypeVar
+from weakref import WeakSet
+
+from smartsight.base.control import Control
+
+T = TypeVar("T")
+
+_POLL_S = 0.05
+_locks: "WeakSet[Lock]" = WeakSet()
+
+
+class Lock:
+    """In a forked child it starts free, for the thread that held it is not there to let go."""
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+        _locks.add(self)
+
+    @contextmanager
+    def held(self, control: Control | None = None) -> Iterator[None]:
+        """A call that is waiting its turn can be cancelled, or time out."""
+        while not self._lock.acquire(timeout=_POLL_S):
+            if control:
+                control.raise_if_stopped()
+        try:
+            yield
+        finally:
+            self._lock.release()
+
+
+def in_background(work: Callable[[], T]) -> Future[T]:
+    """In a thread that does not keep the process from ending."""
+    future: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, name="smartsight-background", daemon=True).start()
+    return future
+
+
+def result_of(future: Future[T], control: Control) -> T:
+    while not wait([future], _POLL_S).done:
+        control.raise_if_stopped()
+    return future.result()
+
+
+def ahead(items: Iterator[T], count: int) -> Generator[T, None, None]:
+    """Read up to `count` items in a thread while the caller works. No item may be None."""
+    reader = ThreadPoolExecutor(1, "smartsight-ahead")
+
+    def following() -> T | None:
+        return next(items, None)
+
+    try:
+        waiting = deque(reader.submit(following) for _ in range(count))
+        while (item := waiting.popleft().result()) is not None:
+            waiting.append(reader.submit(following))
+            yield item
+    finally:
+        reader.shutdown(wait=False, cancel_futures=True)
+
+
+def _after_fork() -> None:
+    for lock in _locks:
+        lock._lock = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

@@ -1,1 +1,0 @@
-"""One prefill, and many candidates that read it."""

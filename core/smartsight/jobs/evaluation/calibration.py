@@ -1,0 +1,153 @@
+"""From saved records to a profile, and to figures that the fit has not seen."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, get_args
+
+import numpy as np
+
+from smartsight.confidence.assess import assess, open_signals
+from smartsight.confidence.fit import Example, binary, fit_formula
+from smartsight.confidence.profile import Formula, Profile, completed, general, profile_for
+from smartsight.confidence.rules import COMPARED_TOKENS, Rule, by_rule
+from smartsight.errors import InputError
+from smartsight.jobs.evaluation.records import Grade, Header, Record
+from smartsight.trace import Kind
+
+MIN_EXAMPLES = 30
+FOLDS = 10
+
+
+def survey_profile(rule: Rule = "support") -> Profile:
+    """To gather records under: candidates run far enough for every rule to be compared."""
+    return general().model_copy(update={"rule": rule, "compared_tokens": COMPARED_TOKENS})
+
+
+def fit(header: Header, records: Sequence[Record], source: str = "") -> Profile:
+    """Its rule is the one that the answers were given under, for which alone the formulas hold."""
+    profile = _fit(header, records, MIN_EXAMPLES).model_copy(update={"source": source})
+    if not profile.formulas.keys() - {"word"}:
+        reasons = " ".join(unused_rows(records)) or "There are no rows."
+        raise InputError(f"Too few labels to fit any kind of answer. {reasons}")
+    return completed(profile)
+
+
+def fitted_kinds(records: Sequence[Record]) -> list[Kind]:
+    return [kind for kind in get_args(Kind) if not _why_not_fitted(_of_kind(records, kind))]
+
+
+def unused_rows(records: Sequence[Record]) -> list[str]:
+    """A sentence for each reason why some rows play no part in a fit."""
+    reasons = []
+    for kind in dict.fromkeys(record.asked_as for record in records):
+        others = [r for r in records if r.asked_as == kind and r.kind != kind]
+        if others:
+            reasons.append(
+                f"{kind}: {len(others)} rows do not count, as their answers are of another kind "
+                f"(row {others[0].id}: {others[0].text[:60]!r})."
+            )
+        if (rows := _of_kind(records, kind)) and (cause := _why_not_fitted(rows)):
+            reasons.append(f"{kind}: {len(rows)} rows do not count, as {cause}.")
+    return reasons
+
+
+def _why_not_fitted(rows: Sequence[Record]) -> str:
+    if len(rows) < MIN_EXAMPLES:
+        return f"a kind needs {MIN_EXAMPLES}"
+    if len({row.grade.right if row.kind == "open" else row.truth for row in rows}) == 1:
+        return "all have the same outcome, and a fit needs different ones"
+    return ""
+
+
+def _of_kind(records: Sequence[Record], kind: str) -> list[Record]:
+    return [record for record in records if record.kind == record.asked_as == kind]
+
+
+def cross_validate(header: Header, records: Sequence[Record]) -> list[Record]:
+    """Each record as judged by a profile that was fitted, its signals and its rule chosen too,
+    without that record's clip."""
+    clips = list(dict.fromkeys(record.clip for record in records))
+    folds = dict(zip(clips, np.random.default_rng(0).permutation(len(clips)) % FOLDS, strict=True))
+    judged = []
+    for fold in set(folds.values()):
+        seen = [record for record in records if folds[record.clip] != fold]
+        profile = completed(_fit(header, seen, MIN_EXAMPLES // 2))
+        profile = profile.model_copy(update={"rule": best_rule(header, seen, MIN_EXAMPLES // 2)})
+        judged += [rejudge(r, profile) for r in records if folds[r.clip] == fold]
+    places = {record.id: place for place, record in enumerate(records)}
+    return sorted(judged, key=lambda record: places[record.id])
+
+
+def rejudge(record: Record, profile: Profile) -> Record:
+    """The record as it would have been, had the question been answered under this profile."""
+    trace = record.as_trace()
+    assessment = assess(trace, profile)
+    record = record.model_copy(deep=True)
+    record.confidence = assessment.confidence
+    if record.kind == "claim":
+        record.said = int(assessment.confidence >= 0.5)
+    elif record.picked_by_profile:
+        record.said = assessment.choice
+        record.signals = assessment.signals
+    elif record.kind == "open":
+        chances = [span.confidence for span in assessment.spans if span.level == "word"]
+        for word, chance in zip(record.words, chances, strict=True):
+            word.confidence = chance
+        if record.candidates:
+            record.methods["greedy, as compared"] = record.candidates[0].grade
+            record.methods["fitted rule, as compared"] = _pick(record, profile.rule)
+    if record.asked_as != "open":
+        record.grade = record.methods["default"] = Grade(right=record.said == record.truth)
+    return record
+
+
+def _fit(header: Header, records: Sequence[Record], minimum: int) -> Profile:
+    formulas: dict[Any, Formula] = {}
+
+    def add(kind: str, examples: Sequence[Example]) -> None:
+        if len(examples) >= minimum and len({example.truth for example in examples}) > 1:
+            formulas[kind] = fit_formula(examples)
+
+    of = partial(_of_kind, records)
+    add("choice", [Example(r.alternatives, r.truth or 0) for r in of("choice")])
+    for kind in ("yes_no", "claim"):
+        add(kind, [binary(r.signals, bool(r.truth)) for r in of(kind)])
+    add(
+        "word",
+        [binary(w.signals, w.supported) for r in of("open") for w in r.words if r.has_references],
+    )
+    word_formula = formulas.get("word") or profile_for(header.weights, None).formula("word")
+    add(
+        "open",
+        [binary(open_signals(r.as_trace(), word_formula), r.grade.right) for r in of("open")],
+    )
+    return Profile(
+        **header.model_dump(include={"model", "weights", "settings", "encoder", "compared_tokens"}),
+        rule=header.rule,
+        longest_answer=max((len(record.words) for record in of("open")), default=0),
+        formulas=formulas,
+    )
+
+
+def best_rule(header: Header, records: Sequence[Record], minimum: int = MIN_EXAMPLES) -> Rule:
+    """The highest word F1, less a standard error, so that greedy decoding wins unless another
+    rule is clearly better. With too few rows to measure any, the model's own."""
+    if not header.compared_tokens or header.settings.selection != "auto":
+        return header.rule  # the candidates did not run far enough to tell
+    records = [record for record in records if record.candidates and record.has_references]
+
+    def assured_gain(rule: Rule) -> float:
+        gains = np.array([_pick(r, rule).f1 - r.candidates[0].grade.f1 for r in records])
+        return float(gains.mean() - gains.std() / np.sqrt(len(gains)))
+
+    rules: tuple[Rule, ...] = get_args(Rule)
+    if len(records) < minimum:
+        return profile_for(header.weights, None).rule
+    return max(rules, key=assured_gain)
+
+
+def _pick(record: Record, rule: Rule) -> Grade:
+    rivals = record.candidates
+    short = [rival.short for rival in rivals]
+    signals = {name: [rival.signals[name] for rival in rivals] for name in rivals[0].signals}
+    return rivals[by_rule(rule, short, signals)].grade

@@ -1,0 +1,120 @@
+"""The resumable job behind both `batch` and `eval`: many questions, a video at a time."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Generic, NamedTuple, Protocol, TypeVar
+
+from smartsight.base.control import Control
+from smartsight.base.runner import OnCount, Runner
+from smartsight.base.threads import ahead
+from smartsight.errors import LoadError, VideoError, cause_of
+from smartsight.jobs.engines import LazyEngine
+from smartsight.media import Video
+from smartsight.media.identity import ends_digest
+from smartsight.media.sources import fetch, local_path
+
+_GROUP_ROWS = 32  # more questions on one video are shared among workers
+
+
+class Question(Protocol):
+    @property
+    def video(self) -> str: ...
+    @property
+    def start_s(self) -> float | None: ...
+    @property
+    def end_s(self) -> float | None: ...
+
+
+Q = TypeVar("Q", bound=Question)
+R = TypeVar("R")
+
+
+class Version(NamedTuple):
+    """What a saved result is a result of."""
+
+    row: str  # the digest of the row as it was written
+    video: str  # empty for a URL or a missing file, which cannot be checked
+
+    def still_holds(self, now: "Version") -> bool:
+        is_other_video = self.video and now.video and self.video != now.video
+        return self.row == now.row and not is_other_video
+
+
+@dataclass(frozen=True)
+class Job(Generic[Q, R]):
+    """`ask` answers one question. A row that fails gives its error's text, and the job goes on."""
+
+    lazy: LazyEngine
+    ask: Callable[[LazyEngine, Video, Q], R]
+    reads_ahead = True  # so a runner does well to give it a few groups at a time
+
+    def video_digests(self, questions: Iterable[Q]) -> dict[str, str]:
+        return {source: self._digest(source) for source in {q.video for q in questions}}
+
+    def run(
+        self, waiting: Sequence[Q], total: int, runner: Runner, on_progress: OnCount
+    ) -> Iterator[tuple[Q, R | str]]:
+        """Yield each result as it comes. It counts as done once the caller has saved it."""
+        done = total - len(waiting)
+        on_progress(done, total)
+        if not waiting:  # no model has to load
+            return
+        for outcome in runner(self, _grouped(waiting)):
+            yield outcome
+            done += 1
+            on_progress(done, total)
+
+    def __call__(self, groups: Sequence[Sequence[Q]]) -> Iterator[tuple[Q, R | str]]:
+        """The part that a runner may run in another process. The next video is read meanwhile."""
+        engine = self.lazy.engine
+        cancel = threading.Event()
+
+        @lru_cache(maxsize=1)  # a URL's ranges follow one another, and share one download
+        def whole(source: str) -> Video:
+            return Video(source).fetched(self.lazy.options, Control(cancel))
+
+        def read(group: Sequence[Q]) -> tuple[Sequence[Q], Video | str]:
+            try:
+                video = whole(group[0].video).within(group[0].start_s, group[0].end_s)
+                return group, engine.read_ahead(video, cancel=cancel, **dict(self.lazy.options))
+            except Exception as error:
+                return group, cause_of(error)
+
+        try:
+            for group, video in ahead(map(read, groups), 1):
+                for question in group:
+                    yield question, video if isinstance(video, str) else self._ask(video, question)
+        finally:
+            cancel.set()
+
+    def _ask(self, video: Video, question: Q) -> R | str:
+        try:
+            return self.ask(self.lazy, video, question)
+        except LoadError:  # of a second model, which every row would need
+            raise
+        except Exception as error:
+            return cause_of(error)
+
+    def _digest(self, source: str) -> str:
+        try:
+            path = local_path(source)
+            fetch(path, self.lazy.options, Control())  # raises for a file that may not be read
+            return ends_digest(path)
+        except (VideoError, OSError):
+            return ""
+
+
+def _grouped(questions: Iterable[Q]) -> list[Sequence[Q]]:
+    """A group is about one range of one video, which is then encoded once."""
+    videos: dict[str, dict[object, list[Q]]] = defaultdict(lambda: defaultdict(list))
+    for question in questions:
+        videos[question.video][question.start_s, question.end_s].append(question)
+    return [
+        group[start : start + _GROUP_ROWS]
+        for ranges in videos.values()
+        for group in ranges.values()
+        for start in range(0, len(group), _GROUP_ROWS)
+    ]

@@ -1,0 +1,7 @@
+"""A source becomes frames and their times."""
+
+from smartsight.media.frames import Frames
+from smartsight.media.image import Image
+from smartsight.media.video import Video, VideoSource
+
+__all__ = ["Frames", "Image", "Video", "VideoSource"]

@@ -1,0 +1,92 @@
+"""Opening a file with PyAV, and refusing one that would give wrong frames."""
+
+import io
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import av
+from av.container import InputContainer
+from av.stream import Disposition
+
+from smartsight.errors import VideoError
+from smartsight.media.sources import File, open_file
+from smartsight.media.stills import check_frame_size
+from smartsight.media.truncation import declared_size, is_fragmented
+
+# Real containers only. A playlist named .mp4 would make FFmpeg open the files that it lists.
+_CONTAINERS = "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg,gif,mxf,ivf,nut,dv,yuv4mpegpipe,rm"
+_BARE_STREAMS = "h264", "hevc", "mpegvideo", "m4v"
+_CLOCK_PROBES = 16
+
+
+@contextmanager
+def open_container(source: File) -> Iterator[InputContainer]:
+    """A path must be absolute: `a:b` reads as a URL."""
+    with ExitStack() as stack:
+        file = stack.enter_context(open_file(source))
+        if not (size := file.seek(0, io.SEEK_END)):
+            raise VideoError("it is empty")
+        if (declared := declared_size(file)) > size:
+            raise VideoError(f"it is truncated, with {size:,} of its {declared:,} bytes")
+        may_be_growing = is_fragmented(file)
+        file.seek(0)
+        try:
+            container = av.open(
+                str(source) if isinstance(source, Path) else file,
+                "r",
+                container_options={"format_whitelist": ",".join([_CONTAINERS, *_BARE_STREAMS])},
+                metadata_errors="replace",
+            )
+        except (av.error.InvalidDataError, av.error.ArgumentError, av.error.EOFError) as error:
+            raise VideoError("it is not a video file, or it is truncated or damaged") from error
+        stack.enter_context(container)
+        if not may_be_growing and any(_ends_past(s, size) for s in container.streams.video):
+            raise VideoError("it is truncated")
+        yield container
+
+
+def _ends_past(stream: av.VideoStream, size: int) -> bool:
+    return any(last.pos + last.size > size for last in stream.index_entries[-1:])
+
+
+def main_stream(container: InputContainer) -> av.VideoStream:
+    """The largest video stream that is not cover art."""
+    if container.format.name in _BARE_STREAMS:
+        raise VideoError("it is a bare stream with no timestamps; put it in an MP4 with ffmpeg")
+    streams = [s for s in container.streams.video if not s.disposition & Disposition.attached_pic]
+    if not streams:
+        raise VideoError("it has no video stream")
+    if not (streams := [stream for stream in streams if stream.codec_context]):
+        raise VideoError("its video codec has no decoder in this build of FFmpeg")
+    stream = max(streams, key=lambda stream: stream.width * stream.height)
+    check_frame_size(stream.width, stream.height)
+    return stream
+
+
+def decoded(packet: "av.Packet[Any]") -> list[Any]:
+    """Nothing for a damaged packet, which a player would pass over too."""
+    try:
+        return list(packet.decode())
+    except av.error.InvalidDataError:
+        return []
+
+
+def check_one_clock(source: File, stream_index: int) -> None:
+    """MPEG recordings can be joined by appending their bytes, and then a time is ambiguous."""
+    with open_container(source) as container:
+        stream, stamps = container.streams[stream_index], []
+        for probe in range(_CLOCK_PROBES):
+            container.seek(
+                (container.size or 0) * probe // _CLOCK_PROBES, unsupported_byte_offset=True
+            )
+            timed = (packet.dts for packet in container.demux(stream) if packet.dts is not None)
+            stamps += [stamp for stamp in [next(timed, None)] if stamp is not None]
+        tick_s = stream.time_base or 0
+        if any((before - after) * tick_s > 1 for before, after in pairwise(stamps)):
+            raise VideoError(
+                "its clock starts again partway, as in joined recordings; "
+                "mend it with: ffmpeg -i FILE -c copy mended.mkv"
+            )

@@ -1,0 +1,33 @@
+"""A still picture beside the videos."""
+
+import os
+from typing import IO
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image as pil
+
+from smartsight.media.medium import Medium
+from smartsight.media.sources import File, describe, open_file, resolve
+from smartsight.media.stills import read_picture
+
+ImageSource = str | os.PathLike[str] | bytes | IO[bytes] | NDArray[np.uint8] | pil.Image
+
+
+class Image(Medium):
+    """A path, a URL, a file's bytes, a PIL image, or RGB as uint8 [H, W, 3]."""
+
+    def __init__(self, source: ImageSource) -> None:
+        is_picture = isinstance(source, pil.Image) or hasattr(source, "shape")
+        self.source = resolve([source] if is_picture else source)
+
+    def __repr__(self) -> str:
+        return f"Image({describe(self.source)})"
+
+    @property
+    def pixels(self) -> NDArray[np.uint8]:
+        with self._naming_errors():
+            if not isinstance(source := self._local(), File):
+                return np.array(source[[0]][0])
+            with open_file(source) as file:
+                return read_picture(file)

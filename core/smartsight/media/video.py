@@ -1,0 +1,190 @@
+"""A video, or a range of one."""
+
+import copy
+import math
+import os
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import chain
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from smartsight.base.control import Control
+from smartsight.base.limits import MAX_SAMPLE_BYTES
+from smartsight.errors import VideoError
+from smartsight.media.arrays import DecordFrames
+from smartsight.media.container import main_stream, open_container
+from smartsight.media.frame_times import ListedTimeline, Timeline
+from smartsight.media.frames import Frames
+from smartsight.media.medium import Medium
+from smartsight.media.reader import open_reader
+from smartsight.media.sources import File, Source, describe, resolve
+from smartsight.media.stills import FrameFiles
+
+VideoSource = (
+    str | os.PathLike[str] | bytes | IO[bytes] | NDArray[np.uint8] | Sequence[Any] | Frames
+)
+
+_Read = Callable[[Sequence[int]], Iterator[NDArray[np.uint8]]]
+
+
+class Video(Medium):
+    """A path, a URL, a file or its bytes, a `decord.VideoReader`, or frames shown at `fps`.
+
+    Frames are RGB pixels or the paths of pictures. Nothing is read until the video is sampled.
+    """
+
+    def __init__(
+        self,
+        source: VideoSource | Source,
+        *,
+        start_s: float | None = None,
+        end_s: float | None = None,
+        fps: float | None = None,
+    ) -> None:
+        self._sampled = source if isinstance(source, Frames) else None
+        self.source = resolve(source.pixels if isinstance(source, Frames) else source)
+        self._held: tuple[Hashable, Frames] | None = None
+        self.start_s = _number("start_s", start_s) or 0.0
+        self.end_s = _number("end_s", end_s)
+        self.fps = _number("fps", fps)
+        if self.end_s is not None and self.end_s <= self.start_s:
+            raise VideoError(f"end_s={self.end_s:g} is not after start_s={self.start_s:g}.")
+        if fps is not None and (
+            self._sampled or not isinstance(self.source, np.ndarray | FrameFiles)
+        ):
+            raise VideoError("fps is for plain frames; this video has its own times.")
+        if self.fps == 0:
+            raise VideoError("fps must be above zero.")
+        if self._sampled and (self.start_s or self.end_s):
+            raise VideoError("Frames are already sampled; give the range when sampling them.")
+
+    def __repr__(self) -> str:
+        return f"Video({describe(self.source)}, start_s={self.start_s}, end_s={self.end_s})"
+
+    @property
+    def name(self) -> str:
+        """Safe to show: no folder, and of a URL only its origin."""
+        return (
+            self.source.name if isinstance(self.source, Path) else f"Video {describe(self.source)}"
+        )
+
+    @property
+    def timing(self) -> tuple[object, ...]:
+        """Whatever decides, beside the source, which frames are sampled and at what times."""
+        given = self._sampled
+        times = (tuple(given.times_s), given.span_s, given.duration_s) if given else ()
+        return self.start_s, self.end_s, self.fps, *times
+
+    def within(self, start_s: float | None, end_s: float | None) -> "Video":
+        """The part of this video's range that lies between two times."""
+        if start_s is None and end_s is None:
+            return self
+        ends = [end for end in (self.end_s, _number("end_s", end_s)) if end is not None]
+        start_s = max(self.start_s, _number("start_s", start_s) or 0)
+        return Video(
+            self._sampled or self.source,
+            start_s=start_s,
+            end_s=min(ends, default=None),
+            fps=self.fps,
+        )
+
+    def check(self) -> None:
+        """Raise `VideoError` unless a local source opens as a video. Reads the header only."""
+        if isinstance(self.source, File):
+            with self._naming_errors(), open_container(self.source) as container:
+                main_stream(container)
+
+    def count(self, most: int, control: Control | None = None) -> int:
+        """How many frames `sample(most)` would give. None is decoded."""
+        with self._naming_errors(), self._opened(control or Control(), None) as (timeline, _):
+            return len(timeline.pick(most, self.start_s, self.end_s)[0])
+
+    def sample(
+        self,
+        count: int,
+        control: Control | None = None,
+        phase: float = 0.5,
+        longest_side: int | None = None,
+    ) -> Frames:
+        """`count` frames, evenly spaced in time. A range with fewer gives each frame once.
+
+        Each is `phase` of the way through its share of the range. A file's frames are scaled down
+        to `longest_side`.
+        """
+        if self._held and self._held[0] == (count, phase, longest_side, self.stamp()):
+            return self._held[1]
+        control = control or Control()
+        with self._naming_errors():
+            if count < 1:
+                raise VideoError(f"the number of frames must be 1 or more, not {count}")
+            with self._opened(control, longest_side) as (timeline, read):
+                keys, span_s = timeline.pick(count, self.start_s, self.end_s, phase)
+                pixels = _gather(read(keys), len(keys), control)
+        if given := self._sampled:
+            times_s = tuple(given.times_s[key] for key in keys)
+            return Frames(pixels, times_s, given.span_s, given.duration_s)
+        return Frames(pixels, tuple(map(timeline.time_s, keys)), span_s, timeline.duration_s)
+
+    def with_sample(self, count: int, control: Control, longest_side: int) -> "Video":
+        """A copy that has this sample ready, for as long as the source stays as it is."""
+        held, key = copy.copy(self), (count, 0.5, longest_side, self.stamp())
+        held._held = key, self.sample(count, control, 0.5, longest_side)
+        return held
+
+    def _asdict(self) -> dict[str, Any]:
+        if self._sampled:
+            return {"source": self._sampled}
+        return super()._asdict() | {"start_s": self.start_s, "end_s": self.end_s, "fps": self.fps}
+
+    @contextmanager
+    def _opened(
+        self, control: Control, longest_side: int | None
+    ) -> Iterator[tuple[Timeline, _Read]]:
+        if isinstance(source := self._local(control), File):
+            with open_reader(source, control, longest_side) as reader:
+                yield reader.timeline, reader.pictures
+            return
+        # Sampled frames are evenly spaced already, so they too are picked by position.
+        fps = self.fps or 1.0
+        timeline = (
+            source.timeline
+            if isinstance(source, DecordFrames)
+            else ListedTimeline(np.arange(len(source)) / fps, len(source) / fps)
+        )
+        yield timeline, lambda keys: (source[[key]][0] for key in keys)
+
+
+def _number(name: str, value: float | str | None) -> float | None:
+    """Prompt templates turn numbers into strings, so those count too."""
+    if value is None:
+        return None
+    try:
+        number = float(value)
+    except (TypeError, ValueError):
+        number = math.nan
+    if not 0 <= number < math.inf:
+        raise VideoError(f"{name} must be a number, zero or more; got {value!r}.")
+    return number
+
+
+def _gather(
+    pictures: Iterator[NDArray[np.uint8]], count: int, control: Control
+) -> NDArray[np.uint8]:
+    first = next(pictures)
+    if count * first.nbytes > MAX_SAMPLE_BYTES:
+        raise VideoError(
+            f"{count} frames of {first.shape[1]} by {first.shape[0]} are past the limit of "
+            f"{MAX_SAMPLE_BYTES:,} bytes; {MAX_SAMPLE_BYTES // first.nbytes} would fit"
+        )
+    pixels = np.empty((count, *first.shape), np.uint8)
+    for index, picture in enumerate(chain([first], pictures)):
+        if picture.shape != first.shape:
+            sizes = " and ".join(f"{p.shape[1]} by {p.shape[0]}" for p in (first, picture))
+            raise VideoError(f"its frames have different sizes, such as {sizes}")
+        pixels[index] = picture
+        control.checkpoint("reading", index + 1, count)
+    return pixels

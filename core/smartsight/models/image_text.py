@@ -1,0 +1,108 @@
+"""An image-text encoder, which puts pictures and sentences in one space."""
+
+import copy
+from collections.abc import Sequence
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn.functional import normalize
+from transformers import AutoModel, AutoProcessor
+
+from smartsight.base.threads import Lock
+from smartsight.errors import ModelError
+from smartsight.models.hub import for_weights, reachable_or_cached
+from smartsight.models.loading import canonical_name, naming_errors, without_warnings
+from smartsight.models.model import fingerprint_of
+from smartsight.runtime.backends import Backend, backend_for
+
+_TEXT_BATCH = 32
+
+
+class ImageTextEncoder:
+    """A SigLIP model. Embeddings have unit length. Thread-safe."""
+
+    def __init__(self, network: Any, processor: Any, backend: Backend, fingerprint: str) -> None:
+        self.fingerprint = fingerprint
+        self._network = network
+        self._processor = processor
+        self._backend = backend
+        self._device = backend.device
+        self._positions: int = network.config.text_config.max_position_embeddings
+        self._lock = Lock()
+
+    def pictures(self, pixels: Sequence[NDArray[np.uint8]], quick: bool = False) -> Tensor:
+        """RGB pictures [H, W, 3] as embeddings [N, D]. `quick` allows int8 where there is any."""
+        inputs = self._processor.image_processor(
+            list(pixels), input_data_format="channels_last", return_tensors="pt"
+        )
+        batches = inputs["pixel_values"].to(self._device).split(self._backend.encoder_steps)
+        with self._lock.held(), torch.inference_mode():
+            tower = self._quick_tower if quick else self._network.vision_model
+            return torch.cat(list(self._backend.map(lambda x: self._unit(tower(x)), batches)))
+
+    @cached_property
+    def _quick_tower(self) -> Any:
+        """In int8 it is a third faster, and within a cosine of 0.001 of the original."""
+        tower = self._network.vision_model
+        layers = self._backend.quantized(tower.encoder)
+        shared = {id(weight): weight for weight in tower.parameters()}
+        return copy.deepcopy(tower, shared | {id(tower.encoder): layers})
+
+    def texts(self, texts: Sequence[str]) -> Tensor:
+        """Embeddings [N, D] of each text's first 64 tokens."""
+        return self._embed_texts(texts, torch.arange(self._positions))
+
+    def words(self, words: Sequence[str]) -> Tensor:
+        """Close to `texts` up to 12 tokens, at a quarter of the cost: most padding is left out."""
+        positions = torch.arange(self._positions)
+        return self._embed_texts(words, torch.cat([positions[:12], positions[-4:]]))
+
+    def _embed_texts(self, texts: Sequence[str], positions: Tensor) -> Tensor:
+        with self._lock.held(), torch.inference_mode():
+            # SigLIP was trained on padded text and reads its result from the last position.
+            token_ids = self._processor.tokenizer(
+                [text.encode(errors="replace").decode() for text in texts],
+                padding="max_length",
+                truncation=True,
+                max_length=self._positions,
+                split_special_tokens=True,
+                return_tensors="pt",
+            )["input_ids"]
+            batches = token_ids[:, positions].to(self._device).split(_TEXT_BATCH)
+            embed = partial(
+                self._network.get_text_features, position_ids=positions[None].to(self._device)
+            )
+            return torch.cat([self._unit(embed(batch)) for batch in batches])
+
+    def log_odds(self, cosines: Tensor) -> list[float]:
+        """The encoder's own reading of a cosine: the log-odds that the pair belongs together."""
+        network = self._network
+        odds: list[float] = (cosines * network.logit_scale.exp().item()).tolist()
+        return [value + network.logit_bias.item() for value in odds]
+
+    @staticmethod
+    def _unit(output: dict[str, Tensor]) -> Tensor:
+        embeddings = normalize(output["pooler_output"], dim=-1).cpu()
+        if not embeddings.isfinite().all():
+            raise ModelError("The image-text encoder gave values that are not finite.")
+        return embeddings
+
+
+def load_encoder(name: str, device: torch.device, local_files_only: bool) -> ImageTextEncoder:
+    name = canonical_name(name)
+    hub = reachable_or_cached(name, {"local_files_only": local_files_only})
+    hub["trust_remote_code"] = False
+    # SigLIP's config names start and end tokens outside its vocabulary. Nothing reads them.
+    with naming_errors(name), without_warnings("transformers.configuration_utils"):
+        processor = AutoProcessor.from_pretrained(name, **hub)
+        network = AutoModel.from_pretrained(name, dtype=torch.float32, **for_weights(hub))
+    if not hasattr(network, "logit_bias"):
+        raise ModelError(f"{name!r} is not a SigLIP model.")
+    fingerprint = fingerprint_of(network)
+    backend = backend_for(device, torch.float32)
+    backend.optimize_vision(network.to(device).eval())
+    return ImageTextEncoder(network, processor, backend, fingerprint)

@@ -1,0 +1,69 @@
+"""A response schema and tools as one grammar, in the Lark dialect of llguidance."""
+
+import json
+from typing import Any
+
+from smartsight.errors import InputError
+from smartsight.options import Request, Schema
+
+# Free white space would let a small model pad until it runs out of tokens.
+_LAYOUT = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
+# Prose may not open like a call in tags or in a code block, which would then pass for an answer.
+_PROSE = r"/[^{<`\s](?s:.*)/"
+_SCHEMA_LISTS = "anyOf", "oneOf", "allOf", "prefixItems"
+_SCHEMA_MAPS = "properties", "patternProperties", "$defs", "definitions"
+_SCHEMAS = "items", "additionalProperties"
+
+
+def lark_for(request: Request) -> str:
+    # One schema for all forms: the lexer is greedy, and could not back out of separate ones.
+    definitions, forms = {}, []
+    for number, tool in enumerate(request.callable_tools):
+        definitions[f"tool{number}"] = _embedded(
+            {"type": "object", **tool.parameters}, f"tool{number}"
+        )
+        fields = {"name": {"const": tool.name}, "arguments": {"$ref": f"#/$defs/tool{number}"}}
+        forms.append(
+            {
+                "type": "object",
+                "properties": fields,
+                "required": list(fields),
+                "additionalProperties": False,
+            }
+        )
+    if request.response_schema is not None and not request.must_call:
+        definitions["answer"] = _embedded(request.response_schema, "answer")
+        forms.append({"$ref": "#/$defs/answer"})
+    try:
+        schema = json.dumps({"x-guidance": _LAYOUT, "anyOf": forms, "$defs": definitions})
+    except (TypeError, ValueError) as error:
+        raise InputError(f"A schema has to be plain JSON: {error}.") from error
+    start = "start: SPACE? (value | PROSE)" if request.allows_prose else "start: SPACE? value"
+    return "\n".join([start, r"SPACE: /[ \n]{1,2}/", f"PROSE: {_PROSE}", f"value: %json {schema}"])
+
+
+def _embedded(root: Schema, name: str) -> Any:
+    """A schema as it has to read under `$defs`. Objects are closed to keys that they do not list,
+    unless schemas are combined, where one may list what another does not."""
+    close = '"allOf"' not in json.dumps(root, default=str)
+
+    def visit(schema: Any) -> Any:
+        if not isinstance(schema, dict):
+            return schema
+        own = {key: value for key, value in schema.items() if key not in ("$id", "$schema")}
+        own |= {key: visit(own[key]) for key in _SCHEMAS if key in own}
+        own |= {key: list(map(visit, own[key])) for key in _SCHEMA_LISTS if key in own}
+        own |= {k: {n: visit(s) for n, s in own[k].items()} for k in _SCHEMA_MAPS if k in own}
+        if reference := own.get("$ref"):
+            if not reference.startswith("#"):
+                raise InputError(f"A schema cannot refer outside itself, as to {reference!r}.")
+            own["$ref"] = f"#/$defs/{name}{reference[1:]}"
+        listed = own.get("properties")
+        if close and isinstance(listed, dict) and set(own.get("required", ())) <= listed.keys():
+            own.setdefault("additionalProperties", False)
+        return own
+
+    try:
+        return visit(root)
+    except (TypeError, AttributeError) as error:
+        raise InputError(f"This is not a JSON Schema: {error}.") from error

@@ -1,0 +1,121 @@
+"""A video model that is ready to decode, shared by every engine that names it."""
+
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
+from typing import Any, Self
+from weakref import WeakValueDictionary
+
+import torch
+from llguidance import LLTokenizer
+
+from smartsight.base.cache import ByteCache
+from smartsight.base.control import Control
+from smartsight.base.threads import Lock
+from smartsight.errors import InputError
+from smartsight.models import loading
+from smartsight.models.auxiliary import AuxiliaryModels
+from smartsight.models.model import VideoModel
+from smartsight.options import LoadOptions
+from smartsight.runtime import attention
+from smartsight.runtime.backends import BACKENDS, backend_for, choose_device, choose_dtype
+from smartsight.runtime.decoder import Decoder
+
+_loaded: "WeakValueDictionary[tuple[object, ...], SharedModel]" = WeakValueDictionary()
+_loading = Lock()
+
+
+class SharedModel:
+    """It lives for as long as an engine or a running call holds it."""
+
+    def __init__(self, model: VideoModel, decoder: Decoder, options: LoadOptions) -> None:
+        self.model = model
+        self.decoder = decoder
+        self.backend = decoder.backend
+        self.quantize = options.quantize
+        self.auxiliary = AuxiliaryModels(str(model.device), options.local_files_only)
+        self.lock = Lock()
+        self._caches: WeakValueDictionary[int, ByteCache] = WeakValueDictionary()
+
+    @cached_property
+    def grammar_tokenizer(self) -> LLTokenizer:
+        tokenizer = self.model.processor.tokenizer.backend_tokenizer.to_str()
+        return LLTokenizer(tokenizer, self.decoder.config.vocab_size, self.model.stop_token_ids)
+
+    def cache(self, limit_bytes: int) -> ByteCache:
+        """Engines with the same limit share one cache."""
+        return self._caches.setdefault(limit_bytes, ByteCache(limit_bytes))
+
+    def drop_caches(self) -> None:
+        for cache in list(self._caches.values()):
+            cache.clear()
+        self.decoder.idle_workspaces.clear()
+
+
+class Turn:
+    """One call's sole use of the model and its tokenizer, for the length of a `with` block."""
+
+    def __init__(self, shared: SharedModel, control: Control) -> None:
+        self._shared = shared
+        self._control = control
+        self._held = ExitStack()
+
+    def __enter__(self) -> Self:
+        with ExitStack() as stack:
+            stack.enter_context(self._shared.lock.held(self._control))
+            stack.enter_context(self._shared.backend.active())
+            self._held = stack.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._held.close()
+
+    @contextmanager
+    def set_aside(self) -> Iterator[None]:
+        """Let other calls have the model while this one waits for its reader or a download."""
+        self._held.close()
+        yield
+        self.__enter__()
+
+
+def share(
+    model: str | os.PathLike[str] | torch.nn.Module, processor: Any, options: LoadOptions
+) -> SharedModel:
+    """Load a model unless it is loaded already, or take over a copy of the caller's."""
+    if isinstance(model, torch.nn.Module):
+        if processor is None or options.device or options.dtype:
+            raise InputError(
+                "With a model that is already loaded, pass its processor, and no device or dtype."
+            )
+        return _prepare(loading.adopt(model, processor), options)
+    if processor is not None:
+        raise InputError("processor goes with a model that is already loaded, not with a name.")
+    name = loading.canonical_name(model)
+    device = choose_device(options.device)
+    dtype = choose_dtype(options.dtype, device)
+    others = options.quantize, options.revision, options.trust_remote_code, options.local_files_only
+    key = name, loading.last_changed(name), BACKENDS[device.type], device, dtype, *others
+    with _loading.held():
+        if (shared := _loaded.get(key)) is None:
+            shared = _prepare(loading.load(name, device, dtype, options.for_hub()), options)
+            _loaded[key] = shared
+        return shared
+
+
+def _prepare(model: VideoModel, options: LoadOptions) -> SharedModel:
+    backend = backend_for(model.device, model.dtype, model.is_stock)
+    attention.install(model.network)
+    if model.is_stock:
+        backend.optimize(model.network, options.quantize)
+    elif options.quantize:
+        raise InputError("quantize needs a model without adapters, hooks or quantised layers.")
+    decoder = Decoder(
+        model.network,
+        model.text_config,
+        backend,
+        model.family.decoder_inputs,
+        tuple(model.stop_token_ids),
+        model.repetition_penalty,
+    )
+    return SharedModel(model, decoder, options)

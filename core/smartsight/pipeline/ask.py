@@ -1,0 +1,59 @@
+"""The whole way from a question to an answer."""
+
+from collections.abc import Generator
+
+from smartsight.answer import Answer, Candidate
+from smartsight.confidence import gate
+from smartsight.confidence.assess import assess
+from smartsight.pipeline.call import Call
+from smartsight.pipeline.encode import encode
+from smartsight.pipeline.evidence import gather_evidence
+from smartsight.pipeline.measure import measure
+from smartsight.pipeline.probes import ModelProbes
+from smartsight.pipeline.read_off import read_off
+from smartsight.pipeline.reply import Partial, to_answer
+from smartsight.pipeline.sample import candidates_of, finish, sample
+from smartsight.pipeline.select import Selection, select
+from smartsight.pipeline.sizing import refuse_if_far_too_long
+
+
+def ask(call: Call) -> Generator[Partial | Answer, None, None]:
+    """Yield the text so far, if the call streams, and last the answer with the gate's verdict."""
+    refuse_if_far_too_long(call)
+    attempts: list[Answer] = []
+    # 1. Evidence: each attempt samples different frames.
+    for evidence in gather_evidence(call):
+        with call.turn:
+            context = encode(call, evidence)
+            probes = ModelProbes(context)
+            if call.is_closed:
+                # A choice or a verdict is read off the next token, so nothing is sampled.
+                reply = read_off(context, probes)
+            else:
+                # 2. Prefill: the model reads the prompt once, for all the candidates.
+                prefix = context.prefill(call.prompt)
+                # 3. Sample: they run together, until they are far enough to compare.
+                with sample(context, prefix, attempt=len(attempts)) as samples:
+                    # 4. Select: only the winner is written to its end.
+                    selection = select(samples.completions, call, probes)
+                    reply = yield from finish(samples, selection)
+            # 5. Measure: side questions and attention become plain numbers.
+            trace = measure(reply, context, probes, earlier=attempts)
+        # 6. Assess: a pure function turns those into a confidence.
+        assessment = assess(trace, call.profile) if trace else None
+        attempts.append(to_answer(reply, context, trace, assessment))
+        # 7. Gate: try again, on other frames, unless the answer meets the thresholds.
+        if not call.is_gated or gate.accepts(attempts[-1], call.options):
+            break
+    yield gate.decide(attempts, call.options) if call.is_gated else attempts[0]
+
+
+def ask_for_all(call: Call) -> Generator[tuple[Candidate, ...], None, None]:
+    """The first three steps alone: yield the candidates, with none chosen or judged."""
+    refuse_if_far_too_long(call)
+    evidence = next(gather_evidence(call))
+    with call.turn:
+        context = encode(call, evidence)
+        with sample(context, context.prefill(call.prompt), attempt=0) as samples:
+            candidates = candidates_of(samples, Selection(0, {}))
+    yield candidates

@@ -1,0 +1,156 @@
+"""A reply becomes a trace: its kind is found, and each signal is measured on it."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from smartsight.answer import Answer
+from smartsight.confidence.signals import SIGNALS, Signal, Subject
+from smartsight.errors import ModelError
+from smartsight.language import replies, words
+from smartsight.language.words import Piece
+from smartsight.pipeline.call import Call, settings_of
+from smartsight.pipeline.context import Context
+from smartsight.pipeline.probes import ModelProbes
+from smartsight.pipeline.reply import Reply
+from smartsight.pipeline.subjects import in_json, in_prose
+from smartsight.trace import Signals, Statement, Trace
+
+_Fields = dict[str, Any]  # those of a `Trace` that depend on its kind
+
+
+def measure(
+    reply: Reply, context: Context, probes: ModelProbes, earlier: Sequence[Answer]
+) -> Trace | None:
+    """None if there is nothing to be sure of: no video, or JSON that the grammar forced whole."""
+    call = context.call
+    if not context.videos or not (fields := _by_kind(reply, call, probes)):
+        return None
+    winner = reply.candidates[reply.winner]
+    return Trace(
+        question=call.question,
+        text=winner.text,
+        token_ids=winner.token_ids,
+        logprobs=winner.logprobs,
+        frame_attention=winner.frame_attention,
+        weights=call.shared.model.fingerprint,
+        settings=settings_of(call.shared, call.options),
+        videos=len(context.videos),
+        is_constrained=call.options.is_constrained,
+        is_featureless=sum(video.is_featureless for video in context.videos) == len(context.media),
+        earlier=tuple(a.trace.model_copy(update={"earlier": ()}) for a in earlier if a.trace),
+        **fields,
+    )
+
+
+def _by_kind(reply: Reply, call: Call, probes: ModelProbes) -> _Fields | None:
+    if call.task == "claim":
+        return _claim(reply, call, probes)
+    if call.task == "yes":
+        return _yes_no(reply, call, probes, said_yes=True)
+    if call.options.choices:
+        logprobs = [candidate.logprobs[0] for candidate in reply.candidates]
+        said = reply.winner if call.options.selection == "tac" else None
+        return _choice(call.options.choices, logprobs, said, call, probes)
+    # A written answer is judged by the kind that it turns out to be.
+    winner = reply.completions[reply.winner]
+    if not winner.is_json:
+        listed = replies.listed_choices(call.question)
+        if (said := replies.chosen(winner.text, listed)) is not None:
+            return _choice(listed, probes.letters(len(listed))[2], said, call, probes)
+        if (said_yes := replies.verdict(call.question, winner.text)) is not None:
+            return _yes_no(reply, call, probes, said_yes)
+    return _open(reply, call, probes)
+
+
+def _claim(reply: Reply, call: Call, probes: ModelProbes) -> _Fields:
+    parts = [
+        (sentence, Subject("claim", [sentence.text], attention=np.array(check.frame_attention)))
+        for sentence, check in zip(words.sentences(call.claim), reply.candidates, strict=True)
+    ]
+    return {"kind": "claim", "statements": _statements(parts, call, probes)}
+
+
+def _yes_no(reply: Reply, call: Call, probes: ModelProbes, said_yes: bool) -> _Fields:
+    """The signals speak for yes, whichever the model said."""
+    subject = Subject(
+        "yes_no",
+        [words.asked(call.question)],
+        attention=np.array(reply.candidates[reply.winner].frame_attention),
+        verdict_logits=None if reply.reasoning else reply.first_logits,
+    )
+    [signals] = _signals([subject], call, probes)
+    return {"kind": "yes_no", "said": int(said_yes), "signals": signals}
+
+
+def _choice(
+    choices: Sequence[str],
+    logprobs: Sequence[float],
+    said: int | None,
+    call: Call,
+    probes: ModelProbes,
+) -> _Fields:
+    question = words.asked(call.question)
+    can_check = replies.asks_what_is_seen(question, choices)
+    statements = replies.as_statements(question, choices)
+    parts = [
+        (Piece(choice, 0, 0), Subject("choice", [text] if can_check else [], logprobs=[logprob]))
+        for choice, text, logprob in zip(choices, statements, logprobs, strict=True)
+    ]
+    return {"kind": "choice", "said": said, "statements": _statements(parts, call, probes)}
+
+
+def _open(reply: Reply, call: Call, probes: ModelProbes) -> _Fields | None:
+    winner = reply.completions[reply.winner]
+    rivals = [c for c in reply.completions if c is not winner and not c.stream.is_reasoning]
+    subjects = (
+        in_json(winner, rivals) if winner.is_json else in_prose(winner, rivals, call.question)
+    )
+    if winner.is_json and not subjects.words:
+        return None
+    return {
+        "kind": "open",
+        "is_json": winner.is_json,
+        "statements": _statements(subjects.words, call, probes),
+        "sentences": [Statement(**sentence._asdict()) for sentence in subjects.sentences],
+        "signals": _signals([subjects.whole], call, probes)[0],
+    }
+
+
+def _statements(
+    parts: Sequence[tuple[Piece, Subject]], call: Call, probes: ModelProbes
+) -> list[Statement]:
+    measured = _signals([subject for _, subject in parts], call, probes)
+    return [
+        Statement(**piece._asdict(), signals=signals)
+        for (piece, _), signals in zip(parts, measured, strict=True)
+    ]
+
+
+def _signals(subjects: Sequence[Subject], call: Call, probes: ModelProbes) -> list[Signals]:
+    """Every wanted signal of each subject. The subjects are of one kind."""
+    found: list[Signals] = [{} for _ in subjects]
+    for signal in SIGNALS.values():
+        if not subjects or not _is_wanted(signal, subjects[0], call):
+            continue
+        for signals, value in zip(found, signal.measure_all(subjects, probes), strict=True):
+            if value is None:
+                continue
+            if not math.isfinite(value):  # `min` and `max` would pass over a NaN
+                raise ModelError(f"The signal {signal.name} is {value}, so there is no score.")
+            signals[signal.name] = float(value)
+    return found
+
+
+def _is_wanted(signal: Signal, subject: Subject, call: Call) -> bool:
+    if subject.kind not in signal.kinds:
+        return False
+    if subject.kind not in signal.costly_kinds or call.options.all_signals:
+        return True
+    # The paper's method is promised at the paper's cost, unless a profile was made for it.
+    fitted_for_tac = call.profile.settings and call.profile.settings.selection == "tac"
+    if subject.kind in ("open", "word") and call.options.selection == "tac" and not fitted_for_tac:
+        return False
+    return signal.name in call.profile.formula(subject.kind).terms

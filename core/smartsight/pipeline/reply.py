@@ -1,0 +1,83 @@
+"""What the model said in one attempt, and how that becomes an `Answer`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from torch import Tensor
+
+from smartsight.answer import Answer, Candidate, Usage
+from smartsight.confidence.assess import Assessment
+from smartsight.confidence.profile import WORD_SUPPORT
+from smartsight.confidence.signals import SIGNALS
+from smartsight.messages import ToolCall, last_question, videos_in
+from smartsight.pipeline.completion import Completion
+from smartsight.pipeline.context import Context
+from smartsight.runtime.prefill import Prefix
+from smartsight.scoring import Tac
+from smartsight.trace import Trace
+
+
+class Partial(NamedTuple):
+    """All that has been written so far, and that no later token can take back."""
+
+    reasoning: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Reply:
+    candidates: tuple[Candidate, ...]
+    winner: int
+    tac: Tac | None
+    usage: Usage
+    first_logits: Tensor  # of its first token
+    completions: Sequence[Completion] = ()  # none if it was read off one token
+    reasoning: str = ""
+    tool_calls: tuple[ToolCall, ...] = ()
+
+
+def usage_of(prefix: Prefix, output_tokens: int, reasoning_tokens: int = 0) -> Usage:
+    return Usage(
+        input_tokens=len(prefix.prompt),
+        cached_input_tokens=prefix.cached_tokens,
+        output_tokens=output_tokens,
+        reasoning_tokens=reasoning_tokens,
+    )
+
+
+def to_answer(
+    reply: Reply, context: Context, trace: Trace | None, assessment: Assessment | None
+) -> Answer:
+    call = context.call
+    scores: dict[str, Any] = dict(vars(assessment)) if assessment else {}
+    index = scores.pop("choice", None)
+    if index is None or reply.completions:  # the profile can pick only among given choices
+        index = reply.winner
+    candidates = reply.candidates
+    if call.task == "claim":  # its candidates are its sentences, and the last stands for all
+        candidates = candidates[-1:]
+        index = 0
+    if reply.tool_calls:
+        scores.pop("spans", None)  # they point into text that the call replaces
+    titles = {name: signal.title for name, signal in SIGNALS.items()}
+    return Answer(
+        text="" if reply.tool_calls else candidates[index].text,
+        reasoning=reply.reasoning,
+        tool_calls=reply.tool_calls,
+        kind=trace.kind if trace else "choice" if call.is_closed else "open",
+        tac=reply.tac,
+        seed=call.seed,
+        finish_reason=candidates[index].finish_reason or "stop",
+        usage=reply.usage,
+        candidates=candidates,
+        winner=index,
+        times_s=tuple(time_s for video in context.videos for time_s in video.layout.times_s),
+        segment_starts=context.segment_starts,
+        trace=trace,
+        question=last_question(call.messages),
+        video_names=tuple(video.name for video in videos_in(call.messages)),
+        pictures=tuple(preview for video in context.videos for preview in video.previews),
+        signal_titles=titles | {WORD_SUPPORT: "Support for its words"},
+        **scores,
+    )

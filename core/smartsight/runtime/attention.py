@@ -1,0 +1,130 @@
+"""The attention that the stock language model runs under the engine.
+
+Each call of the model brings a `PrefillAttention` or a `StepAttention`, which keeps keys and values
+itself. A stock layer reaches it through `_dispatch`; a fused layer calls it directly.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from transformers import AttentionInterface
+
+from smartsight.errors import UnsupportedModelError
+from smartsight.runtime.backends import Backend
+
+_NAME = "smartsight"
+
+
+class PrefillAttention:
+    """Causal attention for a run of prompt tokens that follows `past`.
+
+    `past` and `new` are keys and values, [L, 2, H, tokens, D]. `new` is written here.
+    """
+
+    def __init__(self, backend: Backend, past: Sequence[Tensor], new: Tensor) -> None:
+        self.backend = backend
+        self.last_rows: list[Tensor] = []  # for each layer, the last token's attention
+        self._past = past
+        self._new = new
+
+    def __call__(
+        self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float
+    ) -> Tensor:
+        self._new[layer, 0] = key[0]
+        self._new[layer, 1] = value[0]
+        keys, values = torch.cat([run[layer] for run in (*self._past, self._new)], dim=2)
+        last_query = query[0, :, -1].unflatten(0, (len(keys), -1))  # [H, G, D]
+        scores = last_query.float() @ keys.float().mT * scale
+        self.last_rows.append(scores.softmax(-1).mean((0, 1)))
+        return self.backend.attend_causally(query, keys[None], values[None], scale).transpose(1, 2)
+
+
+class StepAttention:
+    """One new token for each of R rows, over its blocks of the prompts and its own suffix.
+
+    Prompts lie in B blocks of M slots, a time step to a block. Fused attention runs on each
+    block alone and returns its log-sum-exp. A softmax over those both merges the outputs and is
+    the attention that each block received, so no score per key is ever stored.
+    """
+
+    def __init__(
+        self,
+        backend: Backend,
+        blocks: Tensor,  # [L, 2, B, H, M, D]
+        slot_bias: Tensor,  # [B, 1, 1, M]: -inf on empty slots
+        block_bias: Tensor,  # [B + 1, 1, R * G]: -inf on blocks that are not a row's
+        suffix: Tensor,  # [L, 2, R, H, S, D]
+        index: Tensor,  # [R]: where in each row's suffix the new token goes
+    ) -> None:
+        self.backend = backend
+        # Split once: on a CPU, every operation in a layer costs about the same few microseconds.
+        self._block_keys, self._block_values = (x.unbind() for x in blocks.unbind(1))
+        self._suffix_keys, self._suffix_values = (x.unbind() for x in suffix.unbind(1))
+        self._slot_bias = slot_bias
+        self._block_bias = block_bias
+        _, _, rows, heads, length, size = suffix.shape
+        index = index.view(rows, 1, 1, 1)
+        self._index = index.expand(rows, heads, 1, size)
+        later = torch.arange(length, device=suffix.device) > index
+        self._suffix_bias = suffix.new_zeros(later.shape).masked_fill_(later, -torch.inf)
+        self._shares: list[Tensor] = []  # for each layer: [B + 1, H, R * G]
+
+    def __call__(
+        self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float
+    ) -> Tensor:
+        rows, heads, _, size = key.shape
+        attend = self.backend.attend
+        keys = self._suffix_keys[layer].scatter_(2, self._index, key)
+        values = self._suffix_values[layer].scatter_(2, self._index, value)
+        query = query.reshape(rows, heads, -1, size)  # [R, H, G, D]
+        suffix, suffix_lse = attend(query, keys, values, self._suffix_bias, scale)
+        keys, values = self._block_keys[layer], self._block_values[layer]
+        together = _rows_as_queries(query).expand(keys.shape[0], -1, -1, -1)
+        shared, shared_lse = attend(together, keys, values, self._slot_bias, scale)
+
+        lse = torch.cat([shared_lse, _rows_as_queries(suffix_lse)])
+        share = lse.add_(self._block_bias).softmax(0)
+        self._shares.append(share)
+        output = (torch.cat([shared, _rows_as_queries(suffix)]) * share.unsqueeze(3)).sum(0)
+        if rows > 1:
+            output = output.unflatten(1, (rows, -1)).transpose(0, 1)
+        return output.to(query.dtype).reshape(rows, 1, -1, size)
+
+    def mean_share(self, rows: int) -> Tensor:
+        """Attention [R, B + 1] to each block and, last, the suffix, over heads and layers."""
+        return torch.unflatten(torch.stack(self._shares), 3, (rows, -1)).mean((0, 2, 4)).T
+
+
+def _rows_as_queries(x: Tensor) -> Tensor:
+    """[R, H, G, ...] as [1, H, R * G, ...]."""
+    return x if x.shape[0] == 1 else x.transpose(0, 1).flatten(1, 2).unsqueeze(0)
+
+
+def install(network: Any) -> None:
+    """Route the language model's attention here. The vision encoder's stays as it is."""
+    AttentionInterface.register(_NAME, _dispatch)
+    network.set_attn_implementation({"text_config": _NAME})
+    rotary = getattr(network.get_decoder(), "rotary_emb", None)
+    if rotary and getattr(rotary, "rope_type", None) == "dynamic":
+        # Within the context it equals the default, and its test of the length cannot be captured.
+        rotary.rope_type = "default"
+
+
+def _dispatch(
+    module: Any,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attention_mask: None,
+    *,
+    scaling: float,
+    attend: PrefillAttention | StepAttention,
+    **others: Any,
+) -> tuple[Tensor, None]:
+    if unknown := [name for name in ("softcap", "s_aux") if others.get(name) is not None]:
+        raise UnsupportedModelError(f"The engine cannot run attention with {unknown[0]} exactly.")
+    # Under a `device_map`, a layer may be on another device than the keys and values.
+    q, k, v = (x.to(attend.backend.device, attend.backend.dtype) for x in (query, key, value))
+    return attend(module.layer_idx, q, k, v, scaling).to(query.device, query.dtype), None

@@ -1,0 +1,72 @@
+"""Stand-ins for parts of the vision encoders, with the same arithmetic."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import scaled_dot_product_attention
+from transformers.models.qwen2_5_vl.modeling_qwen2_5_vl import apply_rotary_pos_emb_vision
+
+from smartsight.runtime.backends.kernels import named, replace_layers
+
+
+class BatchedWindows(nn.Module):
+    """Qwen2.5-VL's window attention as one padded batch.
+
+    The stock layer makes a call for each window: some 7,000 for 32 frames at 392 pixels.
+    """
+
+    def __init__(self, attention: Any) -> None:
+        super().__init__()
+        self.qkv, self.proj, self.heads = attention.qkv, attention.proj, attention.num_heads
+
+    def forward(
+        self,
+        hidden: Tensor,
+        cu_seqlens: Tensor,
+        position_embeddings: tuple[Tensor, Tensor],
+        **_: Any,
+    ) -> Tensor:
+        query, key, value = self.qkv(hidden).view(len(hidden), 3, self.heads, -1).unbind(1)
+        query, key = apply_rotary_pos_emb_vision(query, key, *position_embeddings)
+        starts, ends = cu_seqlens[:-1, None], cu_seqlens[1:, None]
+        places = starts + torch.arange(int((ends - starts).max()), device=starts.device)
+        real = places < ends  # [windows, longest]
+        places = places.clamp(max=len(hidden) - 1)
+        query, key, value = (x[places].transpose(1, 2) for x in (query, key, value))
+        mask = None if real.all() else real[:, None, None]
+        mixed = scaled_dot_product_attention(query, key, value, mask)
+        output: Tensor = self.proj(mixed.transpose(1, 2)[real].flatten(1))
+        return output
+
+
+class InPlaceGelu(nn.Module):
+    """The tanh form of GELU, written as the sigmoid that it equals, in blocks that stay in cache.
+
+    It overwrites its input, which is always a linear layer's fresh output.
+    """
+
+    _LINEAR = 2 * math.sqrt(2 / math.pi)
+    _CUBIC = 0.044715 * _LINEAR
+
+    def __init__(self, _: nn.Module) -> None:
+        super().__init__()
+
+    def forward(self, x: Tensor) -> Tensor:
+        linear = x.new_tensor(self._LINEAR)
+        for block in x.view(-1).split(2**18):
+            block.mul_(
+                torch.addcmul(linear, block, block, value=self._CUBIC).mul_(block).sigmoid_()
+            )
+        return x
+
+
+def streamline(network: nn.Module) -> None:
+    """Make the changes that pay on every device."""
+    replace_layers(network, named("Qwen2_5_VLVisionAttention"), BatchedWindows)
+    # Patch embeddings come out transposed. The residual stream would inherit that layout, and
+    # every norm in the vision encoder would copy it.
+    for module in network.modules():
+        if type(module).__name__.endswith("VisionEmbeddings"):
+            module.register_forward_hook(lambda _, __, output: output.contiguous())

@@ -1,0 +1,27 @@
+"""A language model that is ready to prefill and to step."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from smartsight.runtime.backends import Backend
+
+
+@dataclass(frozen=True)
+class Decoder:
+    network: Any  # a transformers model, after `attention.install`
+    config: Any  # of its language model
+    backend: Backend
+    # For a model whose visual features are wider than its embeddings; see `Family.decoder_inputs`.
+    extra_inputs: Callable[[Tensor, Tensor, int], dict[str, Any]]
+    stop_ids: tuple[int, ...]
+    repetition_penalty: float
+    # Workspaces that hold captured steps, by their shape, for later calls to take over.
+    idle_workspaces: dict[tuple[int, int], Any] = field(default_factory=dict)
+
+    def logits(self, hidden: Tensor) -> Tensor:
+        logits: Tensor = self.network.get_output_embeddings()(hidden)
+        return logits.to(self.backend.device, torch.float32)

@@ -1,0 +1,28 @@
+"""One candidate's tokens, as the scheduler writes them."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from smartsight.runtime.grammar import Grammar
+from smartsight.runtime.state import State
+
+
+@dataclass(eq=False, kw_only=True)
+class Sequence:
+    index: int  # among the candidates of its call
+    grammar: Grammar | None = None  # that its next token is held to
+    token_ids: list[int] = field(default_factory=list)
+    logprobs: list[float] = field(default_factory=list)
+    forced: list[bool] = field(default_factory=list)  # whether the grammar left a token no choice
+    # For each token, the attention in the row that produced it:
+    to_steps: list[NDArray[np.float64]] = field(default_factory=list)  # [T]
+    to_text: list[float] = field(default_factory=list)  # to the tokens generated before it
+    row: int = 0  # where its state is while it runs
+    state: State | None = None  # and its state once it has paused or ended
+
+    def attention(self, tokens: int | None = None) -> NDArray[np.float64]:
+        """The mean attention to each time step over the first `tokens` tokens, or over all."""
+        mean: NDArray[np.float64] = np.mean(self.to_steps[:tokens], axis=0)
+        return mean

@@ -1,0 +1,91 @@
+"""A video file as segments: a shot each, with what is said in it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from smartsight.base.control import Control
+from smartsight.errors import VideoError
+from smartsight.media import Video
+from smartsight.media.frame_times import clock
+from smartsight.media.reader import open_reader
+from smartsight.media.sources import describe, naming_errors
+from smartsight.media.subtitles import Cue
+from smartsight.models.auxiliary import IndexModels
+from smartsight.options import IndexOptions
+from smartsight.timeline import cuts
+from smartsight.timeline.transcript import transcript
+
+PICTURE_SIDE = 400  # a wide frame keeps the 224 rows that the encoder sees
+_LEAST_OVERLAP_S = 0.5
+
+
+@dataclass(frozen=True)
+class Segment:
+    file_path: str
+    start_s: float
+    end_s: float
+    text: str = ""  # subtitles or speech
+    digest: str = ""  # of the file's content when it was read
+    stamp: str = ""  # from `Video.stamp`, which spares reading the file to see that it is the same
+
+    @property
+    def times(self) -> str:
+        return f"{clock(self.start_s)} to {clock(self.end_s)}"
+
+    @property
+    def label(self) -> str:
+        return f"{Path(self.file_path).name}, {self.times}"
+
+    def citation(self) -> dict[str, Any]:
+        return {"file_path": self.file_path, "start_s": self.start_s, "end_s": self.end_s}
+
+    def video(self) -> Video:
+        """The range, if the file is still the one that was read."""
+        whole = Video(Path(self.file_path))
+        if not Path(self.file_path).exists():
+            raise VideoError(
+                f"The video {self.file_path!r} has moved or is gone. Add its new folder to the "
+                "library (library.add, or smartsight index): it is recognised by its content, and "
+                "not embedded again."
+            )
+        is_unchanged = self.stamp and self.stamp == whole.stamp()
+        if self.digest and not is_unchanged and whole.content_digest() != self.digest:
+            raise VideoError(
+                f"The video {self.file_path!r} has changed since it was indexed. Add it to the "
+                "library again (library.add, or smartsight index)."
+            )
+        return whole.within(self.start_s, self.end_s)
+
+
+def split(
+    path: Path, subtitles: Path | None, options: IndexOptions, models: IndexModels, control: Control
+) -> Iterator[tuple[Segment, list[cuts.Picture]]]:
+    """Each segment with a few of its frames. Progress is in seconds of the video."""
+    video = Video(path)
+    stamp, digest = video.stamp(), video.content_digest()
+    with naming_errors("video", describe(path)), open_reader(path, control, PICTURE_SIDE) as reader:
+        duration_s = reader.timeline.duration_s
+        said = _Said(transcript(path, subtitles, reader.timeline, options, models, control))
+        pictures = ((at, reader.display.picture(frame)) for at, frame in reader.scan(cuts.STEP_S))
+        for shot in cuts.shots(pictures, duration_s, options.max_segment_s):
+            control.checkpoint("reading", int(shot.start_s), int(duration_s))
+            start_s, end_s = round(shot.start_s, 6), round(shot.end_s, 6)
+            text = said.between(start_s, end_s)
+            yield Segment(str(path), start_s, end_s, text, digest, stamp), shot.pictures
+
+
+class _Said:
+    def __init__(self, cues: Sequence[Cue]) -> None:
+        self._cues = cues
+        self._starts, self._ends = np.array([cue[:2] for cue in cues]).reshape(-1, 2).T
+
+    def between(self, start_s: float, end_s: float) -> str:
+        """A cue belongs where its middle is, and wherever else it lasts for a while."""
+        middles = (self._starts + self._ends) / 2
+        overlaps = np.minimum(self._ends, end_s) - np.maximum(self._starts, start_s)
+        inside = ((start_s <= middles) & (middles < end_s)) | (overlaps >= _LEAST_OVERLAP_S)
+        return "\n".join(self._cues[at].text for at in inside.nonzero()[0])

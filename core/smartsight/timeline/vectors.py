@@ -1,0 +1,131 @@
+"""Segments and queries as unit vectors, whose cosine ranks well in any vector store.
+
+Some pictures are close to every sentence. A segment's vector therefore ends with how close it is
+to typical queries, and a query's with a weight that takes that off again.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from importlib.resources import files
+from itertools import groupby, islice
+from pathlib import Path
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import expit
+
+from smartsight.base.control import Control
+from smartsight.base.threads import ahead
+from smartsight.media.reader import open_reader
+from smartsight.media.sources import describe, naming_errors
+from smartsight.models.image_text import ImageTextEncoder
+from smartsight.timeline.cuts import Picture, picture_count
+from smartsight.timeline.segments import PICTURE_SIDE, Segment
+
+Vectors = NDArray[np.float32]
+
+_BATCH = 8
+# A segment takes in those within this many seconds of it, as far as they look more alike than this.
+_CONTEXT_S, _UNRELATED = 5, 0.4
+_TYPICAL_COUNT, _TYPICAL_WEIGHT = 4, 0.5
+_TEXT_SCALE, _TEXT_HANDICAP = 0.1, 0.8
+_SCALE = np.sqrt(2) * np.hypot(1, _TYPICAL_WEIGHT)
+# The log-odds that a best match is the video that was meant; see docs/library.md.
+_SLOPE, _BASE = 50.2, -4.06
+
+
+def embed_segments(
+    encoder: ImageTextEncoder, pictured: Iterable[tuple[Segment, Sequence[Picture]]]
+) -> tuple[list[Segment], Vectors]:
+    """Of one video, in order."""
+    segments: list[Segment] = []
+
+    def pictures() -> Iterator[tuple[int, Picture]]:
+        for segment, own in pictured:
+            segments.append(segment)
+            yield from ((len(segments) - 1, picture) for picture in own)
+
+    waiting = ahead(pictures(), _BATCH)
+    sums: dict[int, Vectors] = {}
+    while batch := list(islice(waiting, _BATCH)):
+        embeddings = encoder.pictures([picture for _, picture in batch], quick=True).numpy()
+        for (index, _), embedding in zip(batch, embeddings, strict=True):
+            sums[index] = sums.get(index, 0) + embedding
+    return segments, _stored(encoder, _in_context(segments, _unit(np.stack([*sums.values()]))))
+
+
+def embed_ranges(encoder: ImageTextEncoder, segments: Sequence[Segment]) -> list[Vectors]:
+    """For segments that come without their frames."""
+    return [
+        vector
+        for _, of_one_video in groupby(segments, lambda segment: segment.file_path)
+        for vector in embed_segments(encoder, _with_pictures(list(of_one_video)))[1]
+    ]
+
+
+def embed_texts(encoder: ImageTextEncoder, texts: Sequence[str]) -> Vectors:
+    """To be stored as segments are. They rank among themselves, and below any segment.
+
+    A sentence is far closer to any other sentence than to the picture that it describes, so a
+    stray text in an index of videos would otherwise come first for every query.
+    """
+    vectors = _stored(encoder, encoder.texts(texts).numpy())
+    vectors *= _TEXT_SCALE
+    vectors[:, -2] += _TEXT_HANDICAP  # the column that a query counts against a vector
+    vectors[:, -1] = np.sqrt(1 - np.square(vectors[:, :-1]).sum(1))
+    return vectors
+
+
+def embed_query(encoder: ImageTextEncoder, query: str) -> Vectors:
+    return _unit(np.append(encoder.texts([query])[0].numpy(), [-_TYPICAL_WEIGHT, 0]))
+
+
+def relevance(cosines: Vectors) -> Vectors:
+    """From 0 to 1, for cosines between a query's vector and segments'."""
+    chances: Vectors = expit(_SLOPE * _SCALE * cosines + _BASE)
+    return chances
+
+
+def _with_pictures(segments: Sequence[Segment]) -> Iterator[tuple[Segment, list[Picture]]]:
+    segments[0].video()  # raises if it has moved or changed
+    path = Path(segments[0].file_path).absolute()
+    with (
+        naming_errors("video", describe(path)),
+        open_reader(path, Control(), PICTURE_SIDE) as reader,
+    ):
+        for segment in segments:
+            count = picture_count(segment.end_s - segment.start_s)
+            keys, _ = reader.timeline.pick(count, segment.start_s, segment.end_s)
+            yield segment, list(reader.pictures(keys))
+
+
+def _in_context(segments: Sequence[Segment], own: Vectors) -> Vectors:
+    """A query describes a scene, which a cut to another angle does not end."""
+    starts, ends = np.array([(segment.start_s, segment.end_s) for segment in segments]).T
+    lengths, mixed = ends - starts, np.empty_like(own)
+    for at in range(len(own)):
+        near = np.maximum(starts - ends[at], starts[at] - ends) < _CONTEXT_S
+        alike = np.clip((own[near] @ own[at] - _UNRELATED) / (1 - _UNRELATED), 0, 1)
+        mixed[at] = (alike * np.sqrt(lengths[near])) @ own[near]
+    return _unit(mixed)
+
+
+def _stored(encoder: ImageTextEncoder, embeddings: Vectors) -> Vectors:
+    closest = np.sort(embeddings @ _typical_queries(encoder).T)[:, -_TYPICAL_COUNT:].mean(1)
+    # The last column gives every vector the same length.
+    return _unit(np.column_stack([embeddings, closest, np.sqrt(np.maximum(1 - closest**2, 0))]))
+
+
+_typical: WeakKeyDictionary[ImageTextEncoder, Vectors] = WeakKeyDictionary()
+
+
+def _typical_queries(encoder: ImageTextEncoder) -> Vectors:
+    if encoder not in _typical:
+        texts = (files(__package__) / "typical_queries.txt").read_text("utf-8").splitlines()
+        _typical[encoder] = encoder.words(texts).numpy()
+    return _typical[encoder]
+
+
+def _unit(vectors: NDArray[np.floating]) -> Vectors:
+    unit: Vectors = (vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)).astype(np.float32)
+    return unit
