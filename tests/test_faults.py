@@ -13,13 +13,13 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import torch
-from smartsight.confidence.probes import Probes
 
 from conftest import ROOT
 from helpers import clips
 from helpers.checks import assert_same_answer
 from smartsight import CancelledError, Message, ModelError, OutOfMemoryError, ToolResult
-from smartsight.runtime.workspace import Rows
+from smartsight.pipeline.probes import ModelProbes
+from smartsight.runtime.workspace import Batch
 from smartsight_integrations.cli import main
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's limits and devices")
@@ -34,12 +34,12 @@ ERRORS = {
 @pytest.fixture
 def failing(monkeypatch):
     """Makes the decode steps with these numbers run out of memory."""
-    real = Rows.step
+    real = Batch.step
 
     def script(numbers, fail=ERRORS["cpu"]):
         counter = iter(range(10**6))
         monkeypatch.setattr(
-            Rows, "step", lambda *a: fail() if next(counter) in numbers else real(*a)
+            Batch, "step", lambda *a: fail() if next(counter) in numbers else real(*a)
         )
 
     return script
@@ -77,7 +77,7 @@ def test_another_runtime_error_is_not_retried(engine, clip, failing):
 
 @pytest.mark.parametrize("value", [math.nan, math.inf])
 def test_a_score_that_is_not_finite_is_an_error(engine, clip, profile, monkeypatch, value):
-    monkeypatch.setattr(Probes, "yes_margin", lambda *_: value)
+    monkeypatch.setattr(ModelProbes, "yes_margin", lambda *_: value)
     with pytest.raises(ModelError, match="self_check"):
         engine.verify(clip, "A ball rolls.", min_confidence=0)
     with pytest.raises(ModelError, match="self_check"):
@@ -240,8 +240,7 @@ def test_the_second_models_download_holds_up_no_call_and_can_be_cancelled(
         downloaded.wait(60)
         raise OSError
 
-    monkeypatch.setattr("smartsight.models.image_text.ImageTextEncoder", download)
-    monkeypatch.setattr("smartsight.models.image_text._loads", {})
+    monkeypatch.setattr("smartsight.models.auxiliary.load_encoder", download)
     options = profile(claim={"image_text": 1})
     with ThreadPoolExecutor() as pool:
         waiting = pool.submit(engine.verify, clip, "It moves.", cancel=cancel, **options)

@@ -9,7 +9,8 @@ from scipy.special import logit
 from helpers import clips
 from smartsight import LowConfidenceError, Message
 from smartsight.confidence.gate import REFUSAL
-from smartsight.runtime.prefill import Prefill
+from smartsight.runtime.prefill import Prefix
+from smartsight.runtime.state import State
 
 
 def test_thresholds_that_are_just_met_accept(engine, clip):
@@ -89,8 +90,14 @@ def test_rejected_text_never_reaches_a_stream(engine, clip):
 
 
 def test_a_kept_error_holds_no_keys_and_values(engine, clip):
+    def states():
+        return [thing for thing in gc.get_objects() if type(thing) is State]
+
     gc.collect()
+    before = len(states())
     with pytest.raises(LowConfidenceError) as caught:
         engine.ask(clip, "What?", min_confidence=1)
     assert caught.value.__traceback__
-    assert not [thing for thing in gc.get_objects() if type(thing) is Prefill]
+    assert not [thing for thing in gc.get_objects() if type(thing) is Prefix]
+    engine.cache.clear()
+    assert len(states()) <= before

@@ -8,14 +8,14 @@ from torch import nn
 
 from helpers import clips
 from helpers.checks import assert_same_answer
+from helpers.models import network_of
 from smartsight import InputError, SmartSight
-from smartsight.runtime import runtime
+from smartsight.runtime.backends import BACKENDS
 from smartsight.runtime.backends.cores import map_on_cores
+from smartsight.runtime.backends.cpu import CpuBackend
 from smartsight.runtime.backends.kernels import language, linear, vision
 
-needs_x86 = pytest.mark.skipif(
-    not linear.can_pack(torch.device("cpu"), torch.float32), reason="no FBGEMM"
-)
+needs_x86 = pytest.mark.skipif(not linear.can_pack(torch.float32), reason="no FBGEMM")
 
 
 @pytest.fixture(autouse=True)
@@ -26,15 +26,20 @@ def seeded_without_gradients():
 
 
 def test_stock_decoder_layers_give_the_same_answer(family_engine, clip, monkeypatch):
-    monkeypatch.setattr(runtime, "_loaded", {})
-    monkeypatch.setattr(language, "_LLAMA_STYLE", ())
+    class Unfused(CpuBackend):
+        """Engines share a model only if they have the same back end, so this one loads anew."""
+
+    fused_network = network_of(family_engine)
+    monkeypatch.setitem(BACKENDS, "cpu", Unfused)
+    monkeypatch.setattr(language, "fuse_decoder", lambda *_: None)
     stock = SmartSight(family_engine.model_name, device="cpu", **family_engine.options.model_dump())
 
-    def fused(engine):
-        modules = engine._runtime.model.network.modules()
+    def is_fused(network):
+        modules = network.modules()
         return any(isinstance(module, language.FusedDecoderLayer) for module in modules)
 
-    assert (fused(family_engine), fused(stock)) == (True, False)
+    assert is_fused(fused_network)
+    assert not is_fused(network_of(stock))
     assert_same_answer(family_engine.ask(clip, "What?"), stock.ask(clip, "What?"))
 
 

@@ -134,7 +134,7 @@ def usb(tmp_path, monkeypatch):
 
     mount_point.mkdir(parents=True)
     monkeypatch.setattr(Path, "stat", stat)
-    monkeypatch.setattr("smartsight.media.video._SETTLED_NS", 0)
+    monkeypatch.setattr("smartsight.media.identity.SETTLED_NS", 0)
     return mount_point
 
 

@@ -1,6 +1,7 @@
 import asyncio
 import io
 import pickle
+import shutil
 
 import pytest
 from llama_index.core import PromptTemplate, get_response_synthesizer
@@ -11,6 +12,7 @@ from pydantic import ValidationError
 from helpers import clips
 from smartsight import InputError, LowConfidenceError, Message
 from smartsight.confidence.gate import REFUSAL
+from smartsight.models import loading
 from smartsight_integrations.langchain import ChatSmartSight
 from smartsight_integrations.llama_index import SmartSightLLM
 
@@ -116,11 +118,13 @@ def test_a_pickled_llm_keeps_its_model_and_settings(engine):
     assert pickle.loads(pickle.dumps(llm)).complete("Hi.").text == llm.complete("Hi.").text
 
 
-def test_two_adapters_on_one_model_share_its_weights_and_cache(checkpoints):
-    folder = checkpoints["smolvlm"]
+def test_two_adapters_on_one_model_share_its_weights_and_cache(checkpoints, tmp_path, monkeypatch):
+    folder = shutil.copytree(checkpoints["smolvlm"], tmp_path / "copy")
+    loads, load = [], loading.load
+    monkeypatch.setattr(loading, "load", lambda *arguments: loads.append(1) or load(*arguments))
     ours = SmartSightLLM(model=folder, temperature=0).get_engine()
     theirs = ChatSmartSight(model=f"{folder}/.").get_engine()
-    assert ours._runtime is theirs._runtime
+    assert len(loads) == 1
     assert ours.cache is theirs.cache
 
 

@@ -13,6 +13,7 @@ from llama_index.core.llms import ChatMessage, TextBlock, VideoBlock
 from smartsight import Image, SmartSightError, ToolResult, Video
 from smartsight.media.frame_times import ListedTimeline
 from smartsight.runtime.sampling import Sampler
+from smartsight.runtime.sequence import Sequence
 from smartsight_integrations.langchain import messages as from_langchain
 from smartsight_integrations.llama_index import messages as from_llama_index
 
@@ -41,15 +42,22 @@ def test_picked_frames_are_in_order_and_on_screen_in_the_range(gaps, count, star
 @seeded
 @given(st.integers(0, 2**32), st.lists(st.sampled_from([0, 0.3, 1.5]), min_size=1, max_size=6))
 def test_a_candidates_token_is_allowed_and_does_not_depend_on_its_rivals(seed, temperatures):
-    model = SimpleNamespace(stop_token_ids=[0], repetition_penalty=1.0, device="cpu")
-    model.text_config = SimpleNamespace(vocab_size=20)
+    decoder = SimpleNamespace(
+        stop_ids=(0,),
+        repetition_penalty=1.0,
+        backend=SimpleNamespace(device="cpu"),
+        config=SimpleNamespace(vocab_size=20),
+    )
     count, rng = len(temperatures), np.random.default_rng(seed)
     logits = torch.tensor(rng.normal(0, 3, (count, 20)), dtype=torch.float32)
     allowed = torch.tensor(rng.random((count, 20)) < 0.5).index_fill_(1, torch.tensor(5), True)
 
     def draw(rows):
-        sampler = Sampler(model, torch.tensor([1]), temperatures, (seed, 0))
-        return sampler.draw(logits[rows].clone(), rows, True, allowed[rows])
+        sampler = Sampler(decoder, torch.tensor([1]), temperatures, (seed, 0))
+        sequences = [
+            Sequence(index=row, grammar=SimpleNamespace(allowed=allowed[row].numpy)) for row in rows
+        ]
+        return sampler.draw(logits[rows], sequences)
 
     tokens, logprobs = draw(list(range(count)))
     for row, token in enumerate(tokens.tolist()):

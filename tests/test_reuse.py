@@ -1,19 +1,21 @@
 """The cache changes what a call costs, never what it answers."""
 
 import os
+from dataclasses import is_dataclass
 
 import pytest
+import torch
 
 from helpers import clips
 from helpers.checks import assert_same_answer
 from smartsight import Message, SmartSight, Video
-from smartsight.media import video as video_module
+from smartsight.media import identity
 
 
 @pytest.fixture
 def settled(monkeypatch):
     """Treat files as old enough for their timestamps to be trusted."""
-    monkeypatch.setattr(video_module, "_SETTLED_NS", 0)
+    monkeypatch.setattr(identity, "SETTLED_NS", 0)
 
 
 def with_cache_of(size, engine):
@@ -91,13 +93,22 @@ def test_the_same_content_from_another_source_is_a_hit(engine, clip):
     assert "reading" not in traced(engine, clips.turn(clip.read_bytes()))[1]
 
 
-def test_another_range_count_or_rate_is_a_miss(family_engine, clip, settled):
+@pytest.mark.parametrize(
+    ("timing", "options"), [({"start_s": 1}, {}), ({"end_s": 3}, {}), ({}, {"num_frames": 4})]
+)
+def test_another_range_or_count_is_read_and_prefilled_anew(
+    family_engine, clip, settled, timing, options
+):
     traced(family_engine, clips.turn(clip))
-    assert "encoding" in traced(family_engine, clips.turn(Video(clip, start_s=1)))[1]
-    assert "encoding" in traced(family_engine, clips.turn(Video(clip, end_s=3)))[1]
-    assert "encoding" in traced(family_engine, clips.turn(clip), num_frames=4)[1]
-    for fps in (1, 0.1):
-        assert "encoding" in traced(family_engine, clips.turn(Video(clips.scenes(), fps=fps)))[1]
+    answer, stages = traced(family_engine, clips.turn(Video(clip, **timing)), **options)
+    assert "reading" in stages
+    assert answer.usage.cached_input_tokens == 0
+
+
+def test_another_rate_is_prefilled_anew(family_engine):
+    for fps in (2, 1, 0.1):
+        answer, _ = traced(family_engine, clips.turn(Video(clips.scenes(), fps=fps)))
+        assert answer.usage.cached_input_tokens == 0
 
 
 def test_another_segment_threshold_needs_no_encoding(engine, clip):
@@ -119,7 +130,7 @@ def test_an_overwritten_file_is_never_stale(engine, tmp_path, settled):
 
 
 def test_a_file_too_young_to_trust_its_timestamps_is_read_again(engine, clip, monkeypatch):
-    monkeypatch.setattr(video_module, "_SETTLED_NS", 10**15)
+    monkeypatch.setattr(identity, "SETTLED_NS", 10**15)
     traced(engine, clips.turn(clip))
     assert traced(engine, clips.turn(clip))[1] & {"reading", "encoding"} == {"reading"}
 
@@ -143,9 +154,17 @@ def test_the_cache_keeps_to_its_limit_and_drops_the_oldest(engine):
     assert small.chat(clips.turn(clips.scenes(seed=0))).usage.cached_input_tokens == 0
 
 
+def tensors_in(value):
+    if isinstance(value, torch.Tensor):
+        return [value]
+    fields = vars(value).values() if is_dataclass(value) else ()
+    return [tensor for field in fields for tensor in tensors_in(field)]
+
+
 def test_stored_tensors_hold_no_more_memory_than_is_counted(engine, clip):
     engine.ask(clip, "What?")
-    tensors = [v for e in engine.cache.values() for v in vars(e).values() if hasattr(v, "grad")]
+    tensors = [tensor for value in engine.cache.values() for tensor in tensors_in(value)]
+    assert {tensor.ndim for tensor in tensors} >= {2, 5}  # Features, and keys and values.
     assert 0 < sum(t.untyped_storage().nbytes() for t in tensors) <= engine.cache.nbytes
 
 

@@ -15,8 +15,9 @@ from smartsight import InputError
 from smartsight.base.control import Control
 from smartsight.media.sidecars import Sidecars
 from smartsight.media.subtitles import Cue, read_subtitles
+from smartsight.models.auxiliary import IndexModels
 from smartsight.options import IndexOptions
-from smartsight.timeline import cuts, speech, terms
+from smartsight.timeline import cuts, terms
 from smartsight.timeline.segments import split
 from smartsight.timeline.transcript import choose_sidecar
 
@@ -51,9 +52,9 @@ CUES = [Cue(1, 2.5, "Café & tea at 3 < 4"), Cue(4, 5, "42")]
 
 
 def segments(path, **options):
-    found = split(
-        path, choose_sidecar(path, Sidecars().of(path))[0], IndexOptions(**options), Control()
-    )
+    sidecar, _ = choose_sidecar(path, Sidecars().of(path))
+    options = IndexOptions(**options)
+    found = split(path, sidecar, options, IndexModels(options), Control())
     return [(own.start_s, own.end_s, own.text) for own, _ in found]
 
 
@@ -259,7 +260,7 @@ def test_terms_ignore_endings_and_accents_and_split_unspaced_scripts():
 @needs_ffmpeg
 @pytest.mark.slow
 def test_speech_becomes_text_on_request_and_silence_does_not(tmp_path, monkeypatch):
-    monkeypatch.setattr(speech, "_PIECE_S", 4)
+    monkeypatch.setattr("smartsight.models.speech._PIECE_S", 4)
     video, spoken = write_colours(tmp_path / "source.avi", red=5, green=4), tmp_path / "a.mp4"
     voice = "flite=text='The oven is very hot today':voice=slt,adelay=5200,apad=whole_dur=9"
     ffmpeg("-i", video, "-f", "lavfi", "-i", voice, spoken)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from smartsight.confidence.selection import by_rule
+from smartsight.confidence.rules import by_rule
 
 SHORT, LONG = True, False
 
@@ -20,7 +20,7 @@ SHORT, LONG = True, False
 )
 def test_greedy_wins_ties_and_short_answers(rule, short, winner):
     signals = {"tac": [1, 2, 3], "agreement": [0.5, 0.5, 0.1], "image_text": [-9, -5, -4]}
-    assert by_rule(rule, short, signals.get) == winner
+    assert by_rule(rule, short, signals) == winner
 
 
 def test_a_measured_rule_compares_openings_and_finishes_the_winner(engine, clip, profile, says):

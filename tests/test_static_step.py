@@ -7,15 +7,19 @@ or a buffer that has been replaced.
 
 import pytest
 import torch
-from smartsight.runtime.tuning import Tuning
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.fx.experimental.proxy_tensor import make_fx
 
 from helpers import clips
 from helpers.checks import assert_same_answer
 from smartsight import LowConfidenceError, ModelError, SmartSight
-from smartsight.runtime import kernels, runtime, workspace
+from smartsight.runtime import workspace
 from smartsight.runtime.attention import StepAttention
+from smartsight.runtime.backends import BACKENDS
+from smartsight.runtime.backends.cpu import CpuBackend
+from smartsight.runtime.backends.cuda import CudaBackend
+from smartsight.runtime.backends.kernels import linear
+from smartsight.runtime.state import State
 
 EARLY = {"vav_ratio": 1e6, "vav_window": 3}
 
@@ -25,10 +29,17 @@ def static_engine(family_engine, monkeypatch):
     """Builds an engine that is sized like a GPU's and captures its steps with `capture`."""
 
     def build(capture):
+        class Capturing(CpuBackend):
+            encoder_steps = CudaBackend.encoder_steps
+            prefill_tokens = CudaBackend.prefill_tokens
+            captures_steps = True
+
+            def capture(self, step):
+                return capture(step)
+
         with monkeypatch.context() as patch:
-            patch.setattr(runtime, "_loaded", {})
-            patch.setattr(runtime, "tuning_for", lambda *_: Tuning(16, 8192, capture))
-            patch.setattr(kernels.linear, "can_pack", lambda *_: False)
+            patch.setitem(BACKENDS, "cpu", Capturing)
+            patch.setattr(linear, "can_pack", lambda *_: False)
             options = family_engine.options.model_dump()
             return SmartSight(family_engine.model_name, device="cpu", **options)
 
@@ -103,15 +114,16 @@ def test_a_rejected_answer_does_not_cost_the_captured_steps(static_engine, clip)
 
 
 def test_buffers_that_a_failed_call_spoiled_are_not_reused(static_engine, clip, monkeypatch):
-    engine, step = static_engine(lambda step: step), workspace.Rows.step
+    engine, step = static_engine(lambda step: step), workspace.Batch.step
     wanted = engine.ask(clip, "What?")
 
-    def spoil(rows, *arguments):
-        rows._suffix.fill_(torch.nan)
-        return step(rows, *arguments)
+    def spoil(batch, rows):
+        for row in range(len(rows)):
+            batch.restore(row, State(batch.snapshot(row, 127).kv.fill_(torch.nan)))
+        return step(batch, rows)
 
     with monkeypatch.context() as patch:
-        patch.setattr(workspace.Rows, "step", spoil)
+        patch.setattr(workspace.Batch, "step", spoil)
         with pytest.raises(ModelError, match="not finite"):
             engine.ask(clip, "What?")
     assert_same_answer(engine.ask(clip, "What?"), wanted)
@@ -141,11 +153,12 @@ def test_the_cuda_kernel_gets_and_gives_the_right_shapes():
             return torch.empty(shape, dtype=dtype)
 
         attend = StepAttention(
-            prefix=new(1, 2, 20, 4, 224, 128),
+            backend=CudaBackend(torch.device("cuda"), torch.bfloat16, is_stock=True),
+            blocks=new(1, 2, 20, 4, 224, 128),
             slot_bias=new(20, 1, 1, 224),
-            block_bias=new(21, 1, 1, dtype=torch.float32),
+            block_bias=new(21, 1, 16 * 7, dtype=torch.float32),
             suffix=new(1, 2, 16, 4, 128, 128),
-            index=new(1, dtype=torch.long),
+            index=new(16, dtype=torch.long),
         )
         output = attend(0, new(16, 28, 1, 128), new(16, 4, 1, 128), new(16, 4, 1, 128), 0.1)
         share = attend.mean_share(16)
