@@ -1,4 +1,4 @@
-"""A source becomes frames and their times."""
+"""Reading videos and images, and sampling frames from them."""
 
 from smartsight.media.frames import Frames
 from smartsight.media.image import Image

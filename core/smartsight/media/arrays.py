@@ -1,4 +1,4 @@
-"""Frames that the caller has decoded, or can."""
+"""Frames given as arrays, tensors, pictures or a decord reader."""
 
 import threading
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ _decord_lock = threading.Lock()  # a reader has one position, and several `Video
 
 
 class DecordFrames:
-    """An open `decord.VideoReader`, read as sparingly as a file."""
+    """An open `decord.VideoReader`. Only the frames that are sampled are decoded."""
 
     def __init__(self, reader: Any) -> None:
         self.reader = reader
@@ -33,7 +33,7 @@ class DecordFrames:
         try:
             with _decord_lock:
                 batch = self.reader.get_batch(list(indices))
-        except Exception as error:  # decord's own class derives from nothing narrower
+        except Exception as error:  # decord's error class derives directly from Exception
             raise VideoError(f"decord failed: {str(error).splitlines()[0]}") from error
         return as_frames(batch)
 
@@ -46,7 +46,7 @@ def as_frames(frames: Any) -> NDArray[np.uint8]:
         if len(sizes := {frame.shape for frame in frames}) > 1:
             raise VideoError(f"Cannot read frames of different sizes: {sorted(sizes)}.")
     array = _as_array(frames)
-    if array.ndim == 4 and array.shape[1] == 3 != array.shape[3]:
+    if array.ndim == 4 and array.shape[1] == 3 and array.shape[3] != 3:
         array = array.transpose(0, 2, 3, 1)
     if array.dtype != np.uint8 or array.ndim != 4 or array.shape[-1] != 3 or not array.size:
         raise VideoError(
@@ -57,7 +57,7 @@ def as_frames(frames: Any) -> NDArray[np.uint8]:
 
 
 def as_displayed(picture: pil.Image) -> NDArray[np.uint8]:
-    """Upright, and over white where it is transparent."""
+    """Return the picture as upright RGB, with white behind its transparent parts."""
     picture = exif_transpose(picture)
     if picture.mode.startswith("I;16"):  # Pillow would clip these to eight bits, not scale them
         picture = pil.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
@@ -68,7 +68,7 @@ def as_displayed(picture: pil.Image) -> NDArray[np.uint8]:
 def _as_array(thing: Any) -> NDArray[Any]:
     if isinstance(thing, pil.Image):
         return as_displayed(thing)
-    if hasattr(thing, "asnumpy"):  # decord's
+    if hasattr(thing, "asnumpy"):  # a decord array
         thing = thing.asnumpy()
     elif hasattr(thing, "detach"):  # a tensor, on any device; NumPy has no bfloat16
         thing = (thing.float() if thing.is_floating_point() else thing).detach().cpu()

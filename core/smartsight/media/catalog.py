@@ -16,7 +16,7 @@ VIDEO_SUFFIXES = frozenset(f".{ending}" for ending in _ENDINGS.split())
 def files_under(
     root: Path, on_error: Callable[[OSError], object] | None = None, follow_links: bool = False
 ) -> Iterator[Path]:
-    """In order. Hidden names are left out, such as macOS's `._clip.mp4`."""
+    """Yield the files in sorted order, without hidden ones such as macOS's `._clip.mp4`."""
     seen = set()
     for folder, subfolders, files in os.walk(root, onerror=on_error, followlinks=follow_links):
         if (real := os.path.realpath(folder)) in seen:  # links can make a loop
@@ -50,12 +50,12 @@ class Catalog:
             yield from filter(self._file, names)
 
     def get(self, name: str, start_s: float | None = None, end_s: float | None = None) -> Video:
-        """A range stays inside the one that its video was registered with."""
+        """Return the named video. The range is clipped to the one it was registered with."""
         if name in self._videos:
             return self._videos[name].within(start_s, end_s)
         if file := self._file(name):
             return Video(file, start_s=start_s, end_s=end_s)
-        # The same words for every cause, so that they tell nothing of what lies outside.
+        # One message for every cause, so that it reveals nothing about files outside the root.
         raise VideoError(f"There is no video named {name!r}.")
 
     def _file(self, name: str) -> Path | None:

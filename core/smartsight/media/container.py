@@ -3,7 +3,7 @@
 import io
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from itertools import pairwise
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +24,7 @@ _CLOCK_PROBES = 16
 
 @contextmanager
 def open_container(source: File) -> Iterator[InputContainer]:
-    """A path must be absolute: `a:b` reads as a URL."""
+    """Open a video file. A path must be absolute, because FFmpeg reads `a:b` as a URL."""
     with ExitStack() as stack:
         file = stack.enter_context(open_file(source))
         if not (size := file.seek(0, io.SEEK_END)):
@@ -43,13 +43,10 @@ def open_container(source: File) -> Iterator[InputContainer]:
         except (av.error.InvalidDataError, av.error.ArgumentError, av.error.EOFError) as error:
             raise VideoError("it is not a video file, or it is truncated or damaged") from error
         stack.enter_context(container)
-        if not may_be_growing and any(_ends_past(s, size) for s in container.streams.video):
+        last_entries = (entry for s in container.streams.video for entry in s.index_entries[-1:])
+        if not may_be_growing and any(entry.pos + entry.size > size for entry in last_entries):
             raise VideoError("it is truncated")
         yield container
-
-
-def _ends_past(stream: av.VideoStream, size: int) -> bool:
-    return any(last.pos + last.size > size for last in stream.index_entries[-1:])
 
 
 def main_stream(container: InputContainer) -> av.VideoStream:
@@ -59,7 +56,8 @@ def main_stream(container: InputContainer) -> av.VideoStream:
     streams = [s for s in container.streams.video if not s.disposition & Disposition.attached_pic]
     if not streams:
         raise VideoError("it has no video stream")
-    if not (streams := [stream for stream in streams if stream.codec_context]):
+    streams = [stream for stream in streams if stream.codec_context]
+    if not streams:
         raise VideoError("its video codec has no decoder in this build of FFmpeg")
     stream = max(streams, key=lambda stream: stream.width * stream.height)
     check_frame_size(stream.width, stream.height)
@@ -67,7 +65,7 @@ def main_stream(container: InputContainer) -> av.VideoStream:
 
 
 def decoded(packet: "av.Packet[Any]") -> list[Any]:
-    """Nothing for a damaged packet, which a player would pass over too."""
+    """Return a packet's frames. A damaged packet is skipped, as a player would skip it."""
     try:
         return list(packet.decode())
     except av.error.InvalidDataError:
@@ -75,15 +73,15 @@ def decoded(packet: "av.Packet[Any]") -> list[Any]:
 
 
 def check_one_clock(source: File, stream_index: int) -> None:
-    """MPEG recordings can be joined by appending their bytes, and then a time is ambiguous."""
+    """Refuse MPEG recordings that were concatenated, because their timestamps repeat."""
     with open_container(source) as container:
-        stream, stamps = container.streams[stream_index], []
+        stream = container.streams[stream_index]
+        stamps: list[int] = []
         for probe in range(_CLOCK_PROBES):
-            container.seek(
-                (container.size or 0) * probe // _CLOCK_PROBES, unsupported_byte_offset=True
-            )
+            offset = (container.size or 0) * probe // _CLOCK_PROBES
+            container.seek(offset, unsupported_byte_offset=True)
             timed = (packet.dts for packet in container.demux(stream) if packet.dts is not None)
-            stamps += [stamp for stamp in [next(timed, None)] if stamp is not None]
+            stamps.extend(islice(timed, 1))
         tick_s = stream.time_base or 0
         if any((before - after) * tick_s > 1 for before, after in pairwise(stamps)):
             raise VideoError(

@@ -19,16 +19,18 @@ class Display:
     """Gives every frame the size of the first, and at most `longest_side`."""
 
     def __init__(self, pixel_aspect: Fraction | None, longest_side: int | None) -> None:
-        self._pixel_aspect, self._longest_side = pixel_aspect or 1, longest_side
-        self._reformatter = VideoReformatter()  # one for all frames: HDR's table takes a second
+        self._pixel_aspect = pixel_aspect or 1
+        self._longest_side = longest_side or np.inf
+        self._reformatter = VideoReformatter()  # reused: its HDR table takes a second to build
         self._size: tuple[int, int] | None = None
         self._matrix: NDArray[np.int32] | None = None
 
     def picture(self, frame: av.VideoFrame) -> NDArray[np.uint8]:
-        width, height = max(round(frame.width * self._pixel_aspect), 1), frame.height
-        check_frame_size(width, height)
-        scale = min((self._longest_side or np.inf) / max(width, height), 1)
-        width, height = max(round(width * scale), 1), max(round(height * scale), 1)
+        width = max(round(frame.width * self._pixel_aspect), 1)
+        check_frame_size(width, frame.height)
+        scale = min(self._longest_side / max(width, frame.height), 1)
+        width = max(round(width * scale), 1)
+        height = max(round(frame.height * scale), 1)
         options: dict[str, Any] = {"interpolation": "AREA"} if scale < 1 else {}
         if frame.color_trc in _HDR:
             options |= _TO_SDR
@@ -42,11 +44,13 @@ class Display:
         return self._upright(rgb.astype(np.uint8, copy=False))
 
     def _upright(self, picture: NDArray[np.uint8]) -> NDArray[np.uint8]:
-        """The matrix moves (x, y) to (ax + cy, bx + dy): quarter turns and mirrors."""
+        """Rotate and mirror by the display matrix, which moves (x, y) to (ax + cy, bx + dy)."""
         if self._matrix is None:
             return picture
         (a, b), (c, d) = self._matrix[:2, :2].tolist()
         if abs(b) > abs(a):
-            picture, a, d = picture.swapaxes(0, 1), c, b
-        # A copy, because PyTorch refuses an array that is a reversed view of another.
-        return picture[:: -1 if d < 0 else 1, :: -1 if a < 0 else 1].copy()
+            picture = picture.swapaxes(0, 1)
+            steps = [-1 if entry < 0 else 1 for entry in (b, c)]
+        else:
+            steps = [-1 if entry < 0 else 1 for entry in (d, a)]
+        return picture[:: steps[0], :: steps[1]].copy()  # PyTorch refuses negative strides

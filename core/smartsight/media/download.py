@@ -28,19 +28,18 @@ _POLL_S = 0.05
 
 
 def download(url: Url, access: Access, control: Control) -> Spool:
-    """In a thread of its own, so that no stalled lookup or server holds the caller."""
+    """Download in a thread, so that a stalled DNS lookup or server cannot block the caller."""
     if not access.max_download_bytes:
         raise VideoError("max_download_bytes=0 forbids downloads")
     transfer = _Transfer(url, access)
-    deadline_s = time.monotonic() + access.download_timeout_s
+    timeout_s = access.download_timeout_s
+    deadline_s = time.monotonic() + timeout_s
     threading.Thread(target=transfer.run, name="smartsight-download", daemon=True).start()
     with closing(transfer):
         while not wait([transfer.outcome], _POLL_S).done:
             control.raise_if_stopped()
             if time.monotonic() > deadline_s:
-                raise VideoError(
-                    f"it took longer than download_timeout_s={access.download_timeout_s:g}"
-                )
+                raise VideoError(f"it took longer than download_timeout_s={timeout_s:g}")
     if isinstance(outcome := transfer.outcome.result(), str):
         raise VideoError(outcome)
     return outcome
@@ -48,10 +47,11 @@ def download(url: Url, access: Access, control: Control) -> Spool:
 
 class _Transfer:
     def __init__(self, url: Url, access: Access) -> None:
-        self._url, self._access = url, access
+        self._url = url
+        self._access = access
         self._socket: socket.socket | None = None
         self._is_closed = False
-        # A failure is its cause as text: the libraries' exceptions can quote the URL.
+        # A failure is passed on as text, because an exception could quote the URL's credentials.
         self.outcome: Future[Spool | str] = Future()
 
     def run(self) -> None:
@@ -72,27 +72,31 @@ class _Transfer:
                 socket.socket.shutdown(self._socket, socket.SHUT_RDWR)  # under any TLS layer
 
     def _follow(self, stack: ExitStack) -> http.client.HTTPResponse:
-        url, given = self._url, urlsplit(self._url.text)
+        url = self._url
+        given = urlsplit(url.text)
         for _ in range(_MAX_REDIRECTS + 1):
-            parts, headers = urlsplit(url.text), {"User-Agent": "smartsight"}
+            parts = urlsplit(url.text)
+            headers = {"User-Agent": "smartsight"}
             if parts.scheme not in _PORTS:
                 raise VideoError(f"it redirects to a {parts.scheme}: URL")
             if given.username and url.origin == self._url.origin:
                 login = unquote(f"{given.username}:{given.password or ''}").encode()
                 headers["Authorization"] = f"Basic {base64.b64encode(login).decode()}"
             connection = stack.enter_context(closing(self._connect(parts)))
-            target = (parts.path or "/") + f"?{parts.query}" * bool(parts.query)
+            target = (parts.path or "/") + (f"?{parts.query}" if parts.query else "")
             connection.request("GET", quote(target, string.punctuation), headers=headers)
             response = stack.enter_context(connection.getresponse())
             if response.status == 200:
                 return response
-            if response.status not in _REDIRECTS or not (to := response.getheader("Location")):
+            location = response.getheader("Location")
+            if response.status not in _REDIRECTS or not location:
                 raise VideoError(f"the server answered with status {response.status}")
-            url = Url.parse(urljoin(url.text, quote(to, string.punctuation, "latin-1")))
+            url = Url.parse(urljoin(url.text, quote(location, string.punctuation, "latin-1")))
         raise VideoError(f"it redirects more than {_MAX_REDIRECTS} times")
 
     def _connect(self, parts: SplitResult) -> http.client.HTTPConnection:
-        host, port = parts.hostname or "", parts.port or _PORTS[parts.scheme]
+        host = parts.hostname or ""
+        port = parts.port or _PORTS[parts.scheme]
         found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
         addresses = [str(entry[4][0]) for entry in found]
         allowed = {name.lower().strip("[]") for name in self._access.private_hosts}
@@ -109,15 +113,16 @@ class _Transfer:
         assert self._socket
         self._socket.settimeout(timeout_s + 1)
         if parts.scheme == "https":
-            self._socket = ssl.create_default_context().wrap_socket(
-                self._socket, server_hostname=host
-            )
+            context = ssl.create_default_context()
+            self._socket = context.wrap_socket(self._socket, server_hostname=host)
         connection = http.client.HTTPConnection(host, port)
-        connection.sock, connection.default_port = self._socket, _PORTS[parts.scheme]
+        connection.sock = self._socket
+        connection.default_port = _PORTS[parts.scheme]
         return connection
 
     def _body(self, response: http.client.HTTPResponse) -> Iterator[bytes]:
-        if (response.length or 0) > (limit := self._access.max_download_bytes):
+        limit = self._access.max_download_bytes
+        if (response.length or 0) > limit:
             raise VideoError(f"its {response.length:,} bytes are past max_download_bytes={limit}")
         while not self._is_closed and (chunk := response.read(2**20)):
             yield chunk

@@ -30,17 +30,18 @@ class Timeline(ABC):
     def pick(
         self, count: int, start_s: float, end_s: float | None, phase: float = 0.5
     ) -> tuple[list[int], float]:
-        """The frames on screen `phase` of the way through `count` equal parts of a range, and its
-        length.
+        """Split a range into `count` equal parts and pick the frame `phase` of the way into each.
 
-        A range with no more than `count` frames gives each of them once.
+        Return the keys and the range's length. A range with too few frames gives each one once.
         """
         if start_s >= self.duration_s:
             raise VideoError(f"start_s={start_s:g} is past its end at {self.duration_s:.2f} s")
         end_s = self.duration_s if end_s is None else min(end_s, self.duration_s)
-        span_s, last_s = end_s - start_s, max(start_s + _ROUNDING_S, end_s - _ROUNDING_S)
+        span_s = end_s - start_s
+        last_s = max(start_s + _ROUNDING_S, end_s - _ROUNDING_S)
         opening = self.starting_at(self.on_screen(start_s + _ROUNDING_S), count + 1)
-        if len(inside := [key for key in opening if self.time_s(key) <= last_s]) <= count:
+        inside = [key for key in opening if self.time_s(key) <= last_s]
+        if len(inside) <= count:
             return inside, span_s
         moments_s = start_s + (np.arange(count) + phase) * span_s / count + _ROUNDING_S
         return [self.on_screen(moment_s) for moment_s in moments_s.tolist()], span_s

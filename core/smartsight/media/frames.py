@@ -13,6 +13,8 @@ _BLOCK = 16
 
 @dataclass(frozen=True, eq=False)
 class Frames:
+    """The frames that `Video.sample` returns. `Video` also accepts them as a source."""
+
     pixels: NDArray[np.uint8] = field(repr=False)  # [T, H, W, 3] RGB, as displayed
     times_s: tuple[float, ...]  # from the start of the whole video
     span_s: float  # the length of the range that the frames stand for
@@ -26,15 +28,15 @@ class Frames:
         """Four of the frames, evenly spaced and squeezed into squares as SigLIP takes them."""
         places = np.unique((np.arange(4) + 0.5) * len(self.pixels) // 4).astype(int)
         pictures = (Image.fromarray(self.pixels[place]) for place in places)
-        return np.stack(
-            [np.asarray(picture.resize((224, 224), reducing_gap=3)) for picture in pictures]
-        )
+        squares = (picture.resize((224, 224), reducing_gap=3) for picture in pictures)
+        return np.stack([np.asarray(square) for square in squares])
 
     def preview(self, time_s: float) -> str:
         """The frame nearest to a time, as a small JPEG in base64."""
         picture = Image.fromarray(self.pixels[abs(np.subtract(self.times_s, time_s)).argmin()])
         picture.thumbnail((240, 240))
-        picture.save(file := io.BytesIO(), "JPEG", quality=80)
+        file = io.BytesIO()
+        picture.save(file, "JPEG", quality=80)
         return base64.b64encode(file.getvalue()).decode()
 
 

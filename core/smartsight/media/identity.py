@@ -30,9 +30,9 @@ _END_BYTES = 2**16
 
 
 def file_stamp(path: Path) -> str:
-    """Empty where a file's times cannot vouch for its content."""
+    """Identify a file by its `stat`. Return "" if it could change without that showing."""
     stat = path.stat()
-    # Windows has no change time that a copy cannot keep.
+    # On Windows `st_ctime` is the creation time, so it does not show a change.
     if os.name == "nt" or time.time_ns() - stat.st_ctime_ns < SETTLED_NS:
         return ""
     facts = stat.st_dev, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
@@ -40,9 +40,9 @@ def file_stamp(path: Path) -> str:
 
 
 def content_digest(source: Local) -> str:
-    """A file is read once for as long as it is unchanged."""
+    """Hash the whole source. A file's digest is cached until the file changes."""
     if isinstance(source, Path):
-        return _file_digest(source, file_stamp(source) or object())
+        return _file_digest(source, file_stamp(source) or object())  # no stamp, no cache hit
     if isinstance(source, Spool):
         return source.digest
     if isinstance(source, bytes):

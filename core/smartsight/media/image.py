@@ -15,7 +15,11 @@ ImageSource = str | os.PathLike[str] | bytes | IO[bytes] | NDArray[np.uint8] | p
 
 
 class Image(Medium):
-    """A path, a URL, a file's bytes, a PIL image, or RGB as uint8 [H, W, 3]."""
+    """A still picture in a message: `Message("user", [Image("cat.jpg"), "What is this?"])`.
+
+    Args:
+        source: A path, a URL, a file or its bytes, a PIL image, or RGB as uint8 [H, W, 3].
+    """
 
     def __init__(self, source: ImageSource) -> None:
         is_picture = isinstance(source, pil.Image) or hasattr(source, "shape")
@@ -26,8 +30,10 @@ class Image(Medium):
 
     @property
     def pixels(self) -> NDArray[np.uint8]:
+        """The picture as upright RGB, uint8 [H, W, 3]."""
         with self._naming_errors():
-            if not isinstance(source := self._local(), File):
+            source = self._local()
+            if not isinstance(source, File):
                 return np.array(source[[0]][0])
             with open_file(source) as file:
                 return read_picture(file)

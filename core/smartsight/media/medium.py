@@ -10,7 +10,6 @@ from smartsight.base.control import Control
 from smartsight.media import identity
 from smartsight.media.sources import Local, Source, as_plain_data, describe, fetch, naming_errors
 from smartsight.media.spool import Spool
-from smartsight.media.url import Url
 from smartsight.options import Access
 
 
@@ -18,7 +17,7 @@ class Medium:
     source: Source
 
     def fetched(self, access: Access | None = None, control: Control | None = None) -> Self:
-        """The same, with a URL downloaded or a path checked against `access.media_root`."""
+        """Return this medium with its URL downloaded, or its path checked against `media_root`."""
         with self._naming_errors():
             source = fetch(self.source, access or Access(), control or Control())
         if source is self.source:
@@ -28,7 +27,7 @@ class Medium:
         return local
 
     def stamp(self) -> str:
-        """Cheap proof that the source is one seen before. Empty where only its pixels can tell."""
+        """Return a cheap cache key for the source, or "" if only its pixels can identify it."""
         if isinstance(self.source, Path):
             with self._naming_errors():
                 return identity.file_stamp(self.source)
@@ -43,7 +42,7 @@ class Medium:
 
     @cached_property
     def _fixed_digest(self) -> str:
-        """For a source that cannot change. An array can be edited in place."""
+        """Cached only for bytes and spools, because files and arrays can change."""
         return identity.content_digest(self._local())
 
     def _asdict(self) -> dict[str, Any]:
@@ -52,8 +51,7 @@ class Medium:
             return {"source": as_plain_data(self.source)}
 
     def _local(self, control: Control | None = None) -> Local:
-        source = self.source
-        return fetch(source, Access(), control or Control()) if isinstance(source, Url) else source
+        return fetch(self.source, Access(), control or Control())
 
     def _naming_errors(self) -> AbstractContextManager[None]:
         return naming_errors(type(self).__name__.lower(), describe(self.source))

@@ -1,4 +1,4 @@
-"""A file's timeline, from its packets, because headers lie. Only the parts asked about are read."""
+"""A file's timeline, read on demand from its packets, because headers can be wrong."""
 
 import math
 from bisect import bisect_left, bisect_right, insort
@@ -16,7 +16,7 @@ from smartsight.media.frame_times import Timeline
 Packets = Iterator["av.Packet[Any]"]
 
 _PAST_ANY_END_S = 10**6
-_READ_ON_S = 4  # a seek goes back to a keyframe, so it does not pay for less than this
+_READ_ON_S = 4  # over a shorter gap, reading on is faster than seeking to a keyframe
 # How many frames can be stored ahead of one that they follow on screen.
 _REORDERED = {"h264": 16, "hevc": 16, "vvc": 16}
 
@@ -27,16 +27,18 @@ class PacketTimeline(Timeline):
     def __init__(self, container: InputContainer, stream: av.VideoStream, control: Control) -> None:
         if stream.time_base is None:
             raise VideoError("it has no frames")
-        self._container, self._stream, self._control = container, stream, control
+        self._container = container
+        self._stream = stream
+        self._control = control
         self._tick_s = stream.time_base
         self._reordered = _REORDERED.get(stream.codec_context.name, 2)
         self._keyframes: list[int] = []  # all that have been seen
         self._opening: int | None = None  # when the first keyframe is shown
-        self._start = 0  # and when it is decoded
+        self._start = 0  # when the first keyframe is decoded
         # The stretch that is being read, which begins at the keyframe `_from`:
         self._packets: Packets
         self._from: float
-        self._shown: list[int]
+        self._shown: list[int]  # its frames' timestamps, in display order
         self._begin_stretch(self._demux())
         while len(self._shown) <= self._reordered and self._read_packet():
             pass
@@ -59,7 +61,7 @@ class PacketTimeline(Timeline):
         return float((key - self._first) * self._tick_s)
 
     def keyframe_for(self, key: int) -> int:
-        """For a frame that has been picked."""
+        """Return the keyframe at or before a frame that `pick` has returned."""
         return self._keyframes[max(bisect_right(self._keyframes, key) - 1, 0)]
 
     def seeks(self, stamp: int) -> Iterator[Packets]:
@@ -68,9 +70,11 @@ class PacketTimeline(Timeline):
         Formats without an index land anywhere near the time that they are given.
         """
         assert self._opening is not None
-        self._packets, self._from = iter(()), math.inf
-        back_s, goal = 0.0, stamp
+        self._packets = iter(())
+        self._from = math.inf
+        back_s = 0.0
         while True:
+            goal = stamp - math.ceil(back_s / self._tick_s)
             at_start = goal < self._opening
             try:
                 self._container.seek(self._start if at_start else goal, stream=self._stream)
@@ -78,12 +82,13 @@ class PacketTimeline(Timeline):
                 pass
             else:
                 packets = self._demux()
-                if (first := next(packets, None)) and (at_start or _begins_by(first, stamp)):
-                    yield chain([first], packets)
+                if first := next(packets, None):
+                    landed = stamp_of(first)
+                    if at_start or (landed is not None and landed <= stamp):
+                        yield chain([first], packets)
             if at_start:
                 return
-            back_s = 4 * back_s or 0.5
-            goal = stamp - math.ceil(back_s / self._tick_s)
+            back_s = max(4 * back_s, 0.5)
 
     def _find_end(self) -> float:
         declared = self._container.duration
@@ -100,7 +105,7 @@ class PacketTimeline(Timeline):
 
     def _cover(self, stamp: int, following: int = 0) -> None:
         """Learn the frames from `stamp`'s keyframe to `following` frames after it."""
-        far = self._shown and (stamp - self._shown[-1]) * self._tick_s > _READ_ON_S
+        far = bool(self._shown) and (stamp - self._shown[-1]) * self._tick_s > _READ_ON_S
         if stamp < self._from or (far and not self._at_end):
             self._begin_stretch(self._seek(stamp))
         needed = following + self._reordered
@@ -113,8 +118,11 @@ class PacketTimeline(Timeline):
         return packets
 
     def _begin_stretch(self, packets: Packets) -> None:
-        self._packets, self._at_end = packets, False
-        self._from, self._shown, self._last_length = math.inf, [], 0
+        self._packets = packets
+        self._at_end = False
+        self._from = math.inf
+        self._shown = []
+        self._last_length = 0
 
     def _read_packet(self) -> bool:
         self._control.raise_if_stopped()
@@ -130,7 +138,7 @@ class PacketTimeline(Timeline):
             self._from = stamp
         if packet.is_keyframe and stamp not in self._keyframes[-1:]:
             insort(self._keyframes, stamp)
-        # Frames that follow a stretch's keyframe in the file but precede it need an earlier one.
+        # Skip frames shown before the stretch's keyframe: they decode from an earlier one.
         at = bisect_left(self._shown, stamp)
         if not packet.is_discard and stamp >= self._from and self._shown[at : at + 1] != [stamp]:
             self._shown.insert(at, stamp)
@@ -139,7 +147,7 @@ class PacketTimeline(Timeline):
         return True
 
     def _demux(self) -> Packets:
-        """From the next keyframe on. A recording that was stopped ends in half a packet."""
+        """Return the packets from the next keyframe on, without a last one that is cut off."""
         size = self._container.size or 0
         whole = (
             packet
@@ -151,7 +159,3 @@ class PacketTimeline(Timeline):
 
 def stamp_of(timed: "av.Packet[Any] | av.VideoFrame") -> int | None:
     return timed.dts if timed.pts is None else timed.pts
-
-
-def _begins_by(packet: "av.Packet[Any]", stamp: int) -> bool:
-    return (own := stamp_of(packet)) is not None and own <= stamp

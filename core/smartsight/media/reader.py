@@ -18,7 +18,7 @@ from smartsight.media.packets import Packets, PacketTimeline, stamp_of
 from smartsight.media.sources import File
 
 Decoded = Iterator[tuple[int, av.VideoFrame]]
-Wanted = Callable[[int, int], bool]  # of a packet's timestamp and length
+Wanted = Callable[[int, int], bool]  # takes a packet's timestamp and duration
 
 _DAMAGE_S = 0.5  # a frame may stand in for one that cannot be decoded, if it is this close
 
@@ -40,14 +40,15 @@ class Reader:
         control: Control,
         longest_side: int | None,
     ) -> None:
-        self._stream, self._control = stream, control
+        self._stream = stream
+        self._control = control
         stream.thread_type = "AUTO"
         self.timeline = PacketTimeline(container, stream, control)
         self.display = Display(stream.sample_aspect_ratio, longest_side)
         reorders = stream.codec_context.name in ("h264", "hevc")
-        # These containers store no display times, so a frame's time follows from its turn.
-        self._by_turn = reorders and container.format.name in ("avi", "asf")
-        self._can_skip = reorders and not self._by_turn  # skipping would move AV1's frames
+        # These containers store no display times, so frames take the packets' times in order.
+        self._timed_by_order = reorders and container.format.name in ("avi", "asf")
+        self._can_skip = reorders and not self._timed_by_order  # skipping would move AV1's frames
         self._has_failed = False
 
     def pictures(self, keys: Sequence[int]) -> Iterator[NDArray[np.uint8]]:
@@ -59,9 +60,14 @@ class Reader:
             # Seeking restarts at a keyframe, so it only pays when one lies ahead.
             if shown is None or self.timeline.keyframe_for(key) > shown[0]:
                 decoded = self._seek(key, lambda stamp, _: stamp in wanted)
-                shown, ahead = next(decoded), None
-            while shown[0] < key and (ahead := ahead or next(decoded, None)) and ahead[0] <= key:
-                shown, ahead = ahead, None
+                shown = next(decoded)
+                ahead = None
+            while shown[0] < key:
+                ahead = ahead or next(decoded, None)
+                if ahead is None or ahead[0] > key:
+                    break
+                shown = ahead
+                ahead = None
             time_s = self.timeline.time_s(key)
             if abs(self.timeline.time_s(shown[0]) - time_s) > _DAMAGE_S and self._has_failed:
                 raise VideoError(f"it is damaged near {time_s:.2f} s")
@@ -70,7 +76,7 @@ class Reader:
     def scan(self, step_s: float) -> Iterator[tuple[float, av.VideoFrame]]:
         """The whole video in order, as frames about `step_s` apart, each with its time.
 
-        They are for scaling down: the filter that smooths the edges of blocks is skipped.
+        The deblocking filter is skipped for speed, so use the frames only scaled down.
         """
         if self._can_skip:
             self._stream.codec_context.options = {"skip_loop_filter": "all"}
@@ -88,8 +94,9 @@ class Reader:
             raise VideoError(f"it is damaged after {max(latest, 0) * step_s:.2f} s")
 
     def _seek(self, key: int, wanted: Wanted) -> Decoded:
-        """Frames from one at or before `key`. After some keyframes a picture takes time to form."""
-        first, self._has_failed = None, False
+        """Decode from `key` or before it. Seek further back if the first picture comes too late."""
+        first = None
+        self._has_failed = False
         for packets in self.timeline.seeks(self.timeline.keyframe_for(key)):
             decoded = self._decode(packets, wanted)
             if (first := next(decoded, None)) and first[0] <= key:
@@ -99,20 +106,22 @@ class Reader:
         return chain([first], decoded)
 
     def _decode(self, packets: Packets, wanted: Wanted) -> Decoded:
-        turns: list[int] = []
+        pending_stamps: list[int] = []
         for packet in packets:
             self._control.raise_if_stopped()
             if (stamp := stamp_of(packet)) is not None:
-                if self._by_turn:
-                    heapq.heappush(turns, stamp)
+                if self._timed_by_order:
+                    heapq.heappush(pending_stamps, stamp)
                 elif self._can_skip:
                     is_wanted = wanted(stamp, packet.duration or 0)
                     self._stream.codec_context.skip_frame = "DEFAULT" if is_wanted else "NONREF"
             try:
                 frames = self._stream.decode(packet)
             except av.error.InvalidDataError:  # players go on past a damaged packet
-                frames, self._has_failed = [], True
+                self._has_failed = True
+                continue
             for frame in frames:
-                if (stamp := heapq.heappop(turns) if turns else stamp_of(frame)) is None:
+                stamp = heapq.heappop(pending_stamps) if pending_stamps else stamp_of(frame)
+                if stamp is None:
                     raise VideoError("its frames have no timestamps")
                 yield stamp, frame

@@ -1,7 +1,6 @@
-"""What callers hand over becomes a file, a URL, or frames."""
+"""Resolving what a caller passes as a video into a file, a URL or frames."""
 
 import base64
-import binascii
 import hashlib
 import io
 import os
@@ -54,14 +53,15 @@ def resolve(source: Any) -> Source:
 
 
 def beside(file: str | os.PathLike[str], source: str) -> str:
-    """A video that a list names: a relative path counts from the list's folder."""
+    """Resolve a video that `file` lists. A relative path starts from that file's folder."""
     if _URL.match(source):
         return source
     return str(user_path(file).resolve().parent / user_path(source))
 
 
 def local_path(given: str | os.PathLike[str]) -> Path:
-    if not isinstance(source := resolve(given), Path):
+    source = resolve(given)
+    if not isinstance(source, Path):
         raise VideoError(f"Cannot use the video {describe(source)}: this takes local files only.")
     return source
 
@@ -82,7 +82,7 @@ def as_plain_data(source: Source) -> object:
 
 
 def without_credentials(source: str) -> str:
-    """A path as it is; for a URL, a name that still tells it from others."""
+    """Return a path unchanged, and a URL as a unique name that is safe to show."""
     if not _URL.match(source):
         return source
     return f"{describe(resolve(source))} #{hashlib.sha256(source.encode()).hexdigest()[:12]}"
@@ -120,7 +120,7 @@ def describe(source: Source) -> str:
 
 @contextmanager
 def naming_errors(medium: str, name: str) -> Iterator[None]:
-    """The causes that are raised inside do not say which file they are about."""
+    """Raise read errors from the block as a `VideoError` that names the source."""
     try:
         yield
     except (VideoError, OSError, av.FFmpegError) as error:
@@ -158,7 +158,7 @@ def _decode_data_url(url: str) -> bytes:
         raise VideoError("Cannot read a video from a data: URL that is not base64.")
     try:
         return base64.urlsafe_b64decode(unquote(payload) + "==")  # takes either alphabet
-    except (binascii.Error, ValueError) as error:
+    except ValueError as error:
         raise VideoError(f"Cannot read a video from invalid base64: {error}.") from error
 
 

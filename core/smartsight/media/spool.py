@@ -1,4 +1,4 @@
-"""A download or a caller's file object, copied to disk so that it can be searched."""
+"""A download or a caller's file object, copied to disk so that it is seekable."""
 
 import errno
 import hashlib
@@ -17,9 +17,11 @@ class Spool:
     """Its file has no name, so that nothing is left behind however the process ends."""
 
     def __init__(self, chunks: Iterable[bytes], limit_bytes: int, label: str | None = None) -> None:
-        self._file, self._lock = tempfile.TemporaryFile(), threading.Lock()  # noqa: SIM115
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        self._lock = threading.Lock()
+        self.size = 0
         close = weakref.finalize(self, self._file.close)
-        hashed, self.size = hashlib.sha256(), 0
+        hashed = hashlib.sha256()
         try:
             for chunk in chunks:
                 self.size += len(chunk)
@@ -37,7 +39,8 @@ class Spool:
         except BaseException:
             close()
             raise
-        self.digest, self.label = hashed.hexdigest(), label or f"of {self.size} bytes"
+        self.digest = hashed.hexdigest()
+        self.label = label or f"of {self.size} bytes"
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Spool, ([self.read_at(0, self.size)], self.size, self.label)
@@ -54,7 +57,8 @@ class Spool:
 
 class _Cursor(io.RawIOBase):
     def __init__(self, spool: Spool) -> None:
-        self._spool, self._position = spool, 0
+        self._spool = spool
+        self._position = 0
 
     def readable(self) -> bool:
         return True
@@ -63,7 +67,8 @@ class _Cursor(io.RawIOBase):
         return True
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._position = max(offset + (0, self._position, self._spool.size)[whence], 0)
+        origins = {io.SEEK_SET: 0, io.SEEK_CUR: self._position, io.SEEK_END: self._spool.size}
+        self._position = max(origins[whence] + offset, 0)
         return self._position
 
     def readinto(self, buffer: Any) -> int:

@@ -14,7 +14,7 @@ from smartsight.base.limits import MAX_FRAME_PIXELS
 from smartsight.errors import VideoError
 from smartsight.media.arrays import as_displayed
 
-# Not every format that Pillow knows: it hands EPS to Ghostscript.
+# Pillow's other formats are left out for safety: it would run Ghostscript on an EPS file.
 _FORMATS = "JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF"
 
 
@@ -28,16 +28,15 @@ class FrameFiles:
         return len(self.paths)
 
     def __getitem__(self, indices: Sequence[int]) -> NDArray[np.uint8]:
-        return np.stack([self._read(self.paths[index]) for index in indices])
-
-    @staticmethod
-    def _read(path: Path) -> NDArray[np.uint8]:
-        try:
-            with open_regular_file(path) as file:
-                return read_picture(file)
-        except (VideoError, OSError) as error:
-            cause = getattr(error, "strerror", None) or error
-            raise VideoError(f"frame {str(path)!r}: {cause}") from error
+        pictures = []
+        for path in (self.paths[index] for index in indices):
+            try:
+                with open_regular_file(path) as file:
+                    pictures.append(read_picture(file))
+            except (VideoError, OSError) as error:
+                cause = getattr(error, "strerror", None) or error
+                raise VideoError(f"frame {str(path)!r}: {cause}") from error
+        return np.stack(pictures)
 
 
 def read_picture(file: IO[bytes]) -> NDArray[np.uint8]:
@@ -57,7 +56,7 @@ def read_picture(file: IO[bytes]) -> NDArray[np.uint8]:
 
 def open_regular_file(path: Path) -> IO[bytes]:
     if path.exists() and not (path.is_file() or path.is_dir()):
-        raise VideoError("it is not a regular file")  # a pipe would block, and cannot be searched
+        raise VideoError("it is not a regular file")  # a pipe would block, and cannot seek
     return path.open("rb")
 
 

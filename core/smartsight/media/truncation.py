@@ -7,13 +7,14 @@ from typing import IO
 
 _HEADER_BYTES = 4096
 _LEADING_BOXES = 16  # the first fragment comes within this many
-_MATROSKA, _SEGMENT = b"\x1a\x45\xdf\xa3", b"\x18\x53\x80\x67"
+_MATROSKA = b"\x1a\x45\xdf\xa3"
+_SEGMENT = b"\x18\x53\x80\x67"
 _ASF = bytes.fromhex("3026b2758e66cf11")
 _ASF_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
 
 
 def declared_size(file: IO[bytes]) -> int:
-    """In bytes; 0 for a format that does not say, and for a live recording."""
+    """Return the size in bytes that the header declares, or 0 if it declares none."""
     file.seek(0)
     head = file.read(_HEADER_BYTES)
     if head.startswith(_MATROSKA) and (found := _after(head, _SEGMENT, 8)):
@@ -37,7 +38,8 @@ def is_fragmented(file: IO[bytes]) -> bool:
     position = 0
     for _ in range(_LEADING_BOXES):
         file.seek(position)
-        if len(header := file.read(16)) < 16:
+        header = file.read(16)
+        if len(header) < 16:
             return False
         size, kind, large_size = struct.unpack(">I4sQ", header)
         if kind == b"moof":
@@ -55,8 +57,12 @@ def _after(head: bytes, marker: bytes, count: int) -> re.Match[bytes] | None:
 def _riff_end(file: IO[bytes]) -> int:
     """An AVI over a gigabyte is a chain of chunks."""
     end = 0
-    while file.seek(end + end % 2) >= 0 and (header := file.read(8)).startswith(b"RIFF"):
-        if (size := int.from_bytes(header[4:], "little")) == 2**32 - 1:
+    while True:
+        start = file.seek(end + end % 2)  # chunks start at even offsets
+        header = file.read(8)
+        if not header.startswith(b"RIFF"):
+            return end
+        size = int.from_bytes(header[4:], "little")
+        if size == 2**32 - 1:  # a live recording
             return 0
-        end += end % 2 + 8 + size
-    return end
+        end = start + 8 + size

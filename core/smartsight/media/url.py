@@ -22,13 +22,14 @@ class Url:
     def parse(cls, text: str) -> "Url":
         try:
             parts = urlsplit(text)
-            host, port = parts.hostname, parts.port
+            host = parts.hostname
+            port = f":{parts.port}" if parts.port else ""
         except ValueError:
             host = None
         if not host:
             raise VideoError("Cannot read a URL without a valid host and port.")
         host = f"[{host}]" if ":" in host else host
-        return cls(text, f"{parts.scheme}://{host}{f':{port}' if port else ''}")
+        return cls(text, f"{parts.scheme}://{host}{port}")
 
 
 def is_public(address: str) -> bool:

@@ -32,9 +32,13 @@ _Read = Callable[[Sequence[int]], Iterator[NDArray[np.uint8]]]
 
 
 class Video(Medium):
-    """A path, a URL, a file or its bytes, a `decord.VideoReader`, or frames shown at `fps`.
+    """A video, or a range of one: `Video("clip.mp4", start_s=10, end_s=20)`. It is read lazily.
 
-    Frames are RGB pixels or the paths of pictures. Nothing is read until the video is sampled.
+    Args:
+        source: A path, a URL, a file or its bytes, a `decord.VideoReader`, or frames, as RGB
+            pixels or the paths of pictures.
+        start_s, end_s: The range in seconds; by default the whole video.
+        fps: The rate of plain frames, which have no times; by default 1.
     """
 
     def __init__(
@@ -53,9 +57,8 @@ class Video(Medium):
         self.fps = _number("fps", fps)
         if self.end_s is not None and self.end_s <= self.start_s:
             raise VideoError(f"end_s={self.end_s:g} is not after start_s={self.start_s:g}.")
-        if fps is not None and (
-            self._sampled or not isinstance(self.source, np.ndarray | FrameFiles)
-        ):
+        has_times = self._sampled or not isinstance(self.source, np.ndarray | FrameFiles)
+        if fps is not None and has_times:
             raise VideoError("fps is for plain frames; this video has its own times.")
         if self.fps == 0:
             raise VideoError("fps must be above zero.")
@@ -67,10 +70,10 @@ class Video(Medium):
 
     @property
     def name(self) -> str:
-        """Safe to show: no folder, and of a URL only its origin."""
-        return (
-            self.source.name if isinstance(self.source, Path) else f"Video {describe(self.source)}"
-        )
+        """A name that is safe to show: a file's name without its folder, or a URL's origin."""
+        if isinstance(self.source, Path):
+            return self.source.name
+        return f"Video {describe(self.source)}"
 
     @property
     def timing(self) -> tuple[object, ...]:
@@ -85,12 +88,8 @@ class Video(Medium):
             return self
         ends = [end for end in (self.end_s, _number("end_s", end_s)) if end is not None]
         start_s = max(self.start_s, _number("start_s", start_s) or 0)
-        return Video(
-            self._sampled or self.source,
-            start_s=start_s,
-            end_s=min(ends, default=None),
-            fps=self.fps,
-        )
+        end_s = min(ends, default=None)
+        return Video(self._sampled or self.source, start_s=start_s, end_s=end_s, fps=self.fps)
 
     def check(self) -> None:
         """Raise `VideoError` unless a local source opens as a video. Reads the header only."""
@@ -99,7 +98,7 @@ class Video(Medium):
                 main_stream(container)
 
     def count(self, most: int, control: Control | None = None) -> int:
-        """How many frames `sample(most)` would give. None is decoded."""
+        """Return how many frames `sample(most)` would give, without decoding any."""
         with self._naming_errors(), self._opened(control or Control(), None) as (timeline, _):
             return len(timeline.pick(most, self.start_s, self.end_s)[0])
 
@@ -110,10 +109,13 @@ class Video(Medium):
         phase: float = 0.5,
         longest_side: int | None = None,
     ) -> Frames:
-        """`count` frames, evenly spaced in time. A range with fewer gives each frame once.
+        """Return evenly spaced frames and their times: `Video("clip.mp4").sample(8).pixels`.
 
-        Each is `phase` of the way through its share of the range. A file's frames are scaled down
-        to `longest_side`.
+        Args:
+            count: How many frames. A range with fewer gives each frame once.
+            control: Reports progress, and can cancel the reading.
+            phase: Where each frame lies in its share of the range, from 0 to 1.
+            longest_side: A file's frames are scaled down to this many pixels.
         """
         if self._held and self._held[0] == (count, phase, longest_side, self.stamp()):
             return self._held[1]
@@ -131,7 +133,8 @@ class Video(Medium):
 
     def with_sample(self, count: int, control: Control, longest_side: int) -> "Video":
         """A copy that has this sample ready, for as long as the source stays as it is."""
-        held, key = copy.copy(self), (count, 0.5, longest_side, self.stamp())
+        held = copy.copy(self)
+        key = count, 0.5, longest_side, self.stamp()
         held._held = key, self.sample(count, control, 0.5, longest_side)
         return held
 
@@ -144,17 +147,16 @@ class Video(Medium):
     def _opened(
         self, control: Control, longest_side: int | None
     ) -> Iterator[tuple[Timeline, _Read]]:
-        if isinstance(source := self._local(control), File):
+        source = self._local(control)
+        if isinstance(source, File):
             with open_reader(source, control, longest_side) as reader:
                 yield reader.timeline, reader.pictures
             return
-        # Sampled frames are evenly spaced already, so they too are picked by position.
-        fps = self.fps or 1.0
-        timeline = (
-            source.timeline
-            if isinstance(source, DecordFrames)
-            else ListedTimeline(np.arange(len(source)) / fps, len(source) / fps)
-        )
+        if isinstance(source, DecordFrames):
+            timeline = source.timeline
+        else:  # sampled frames are evenly spaced already, so they too are picked by position
+            fps = self.fps or 1.0
+            timeline = ListedTimeline(np.arange(len(source)) / fps, len(source) / fps)
         yield timeline, lambda keys: (source[[key]][0] for key in keys)
 
 
