@@ -1,4 +1,4 @@
-"""The small models that work beside the video model: who holds them, and who shares them."""
+"""Loading and sharing the image-text encoder and the speech model."""
 
 import threading
 from collections.abc import Callable
@@ -34,7 +34,7 @@ class AuxiliaryModels:
         return AuxiliaryModels, (self._device, self._local_files_only)
 
     def encoder(self, name: str) -> Future[ImageTextEncoder]:
-        """It loads in the background, so that a caller can stop waiting for a download."""
+        """Load the encoder in the background, so that a caller can stop waiting for it."""
         return self._start(load_encoder, name)
 
     def transcriber(self, name: str) -> "Future[Transcriber]":

@@ -62,7 +62,7 @@ class Family(ABC):
         return 1
 
     def video_options(self, config: Any, processor: Any, frames: int) -> dict[str, Any]:
-        """For the processor, such as the size of a frame."""
+        """Extra arguments for the processor, such as the size of a frame."""
         return {}
 
     def encode(self, model: Any, inputs: Inputs, steps: range) -> Tensor:
@@ -76,7 +76,7 @@ class Family(ABC):
         return self.embeddings(model.get_image_features(**given, return_dict=True))
 
     def embeddings(self, output: Any) -> Tensor:
-        """From what the model's `get_video_features` or `get_image_features` returns."""
+        """Flatten the output of `get_video_features` or `get_image_features` to [slots, D]."""
         return torch.cat([part.reshape(-1, part.shape[-1]) for part in output.pooler_output])
 
     def positions(self, model: Any, token_ids: Tensor, layouts: Sequence[Layout]) -> Tensor:
@@ -84,6 +84,8 @@ class Family(ABC):
         return torch.arange(len(token_ids))[None]
 
     def decoder_inputs(self, is_slot: Tensor, extra: Tensor, width: int) -> dict[str, Any]:
-        """For a family whose embeddings are wider than the language model's: where the `extra`
-        columns [slots, ...] go, for a run of tokens of which `is_slot` marks the slots."""
+        """Extra decoder arguments, for a family whose embeddings are wider than its language model.
+
+        `extra` holds the surplus columns, [slots, ...], of the tokens that `is_slot` marks.
+        """
         return {}

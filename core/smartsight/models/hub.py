@@ -23,18 +23,19 @@ def reachable_or_cached(name: str, options: Mapping[str, Any]) -> dict[str, Any]
     """`from_pretrained`'s options, with `local_files_only` set if the hub does not answer."""
     if options.get("local_files_only") or hub.is_offline_mode() or Path(name).is_dir():
         return dict(options)
-    revision, endpoint = options.get("revision"), hub.constants.ENDPOINT
+    revision = options.get("revision")
+    endpoint = hub.constants.ENDPOINT
     try:
-        has_copy = isinstance(
-            hub.try_to_load_from_cache(name, "config.json", revision=revision), str
-        )
+        cached = hub.try_to_load_from_cache(name, "config.json", revision=revision)
         url = hub.hf_hub_url(name, "config.json", revision=revision)
     except HFValidationError:  # neither a folder nor a hub id, which loading reports
         return dict(options)
+    has_copy = isinstance(cached, str)
     if has_copy and time.monotonic() - _failed_at.get(endpoint, -_REMEMBER_S) < _REMEMBER_S:
         return {**options, "local_files_only": True}
     wait_s = _WAIT_WITH_A_COPY_S if has_copy else _WAIT_WITHOUT_A_COPY_S
-    if not (cause := _why_unreachable(url, options.get("token"), wait_s)):
+    cause = _why_unreachable(url, options.get("token"), wait_s)
+    if not cause:
         return dict(options)
     _failed_at[endpoint] = time.monotonic()
     if has_copy:

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -35,7 +35,7 @@ class ImageTextEncoder:
         self._lock = Lock()
 
     def pictures(self, pixels: Sequence[NDArray[np.uint8]], quick: bool = False) -> Tensor:
-        """RGB pictures [H, W, 3] as embeddings [N, D]. `quick` allows int8 where there is any."""
+        """RGB pictures [H, W, 3] as embeddings [N, D]. `quick` uses int8 if supported."""
         inputs = self._processor.image_processor(
             list(pixels), input_data_format="channels_last", return_tensors="pt"
         )
@@ -46,7 +46,7 @@ class ImageTextEncoder:
 
     @cached_property
     def _quick_tower(self) -> Any:
-        """In int8 it is a third faster, and within a cosine of 0.001 of the original."""
+        """The vision tower in int8: a third faster, and within a cosine distance of 0.001."""
         tower = self._network.vision_model
         layers = self._backend.quantized(tower.encoder)
         shared = {id(weight): weight for weight in tower.parameters()}
@@ -73,16 +73,14 @@ class ImageTextEncoder:
                 return_tensors="pt",
             )["input_ids"]
             batches = token_ids[:, positions].to(self._device).split(_TEXT_BATCH)
-            embed = partial(
-                self._network.get_text_features, position_ids=positions[None].to(self._device)
-            )
-            return torch.cat([self._unit(embed(batch)) for batch in batches])
+            position_ids = positions[None].to(self._device)
+            embed = self._network.get_text_features
+            return torch.cat([self._unit(embed(x, position_ids=position_ids)) for x in batches])
 
     def log_odds(self, cosines: Tensor) -> list[float]:
-        """The encoder's own reading of a cosine: the log-odds that the pair belongs together."""
-        network = self._network
-        odds: list[float] = (cosines * network.logit_scale.exp().item()).tolist()
-        return [value + network.logit_bias.item() for value in odds]
+        """Turn cosines into SigLIP's log-odds that the picture and the text match."""
+        odds: list[float] = (cosines * self._network.logit_scale.exp().item()).tolist()
+        return [value + self._network.logit_bias.item() for value in odds]
 
     @staticmethod
     def _unit(output: dict[str, Tensor]) -> Tensor:

@@ -16,10 +16,11 @@ _CALL = '{"name": <the tool\'s name>, "arguments": <its arguments>}'
 
 def as_plain_turns(messages: Sequence[Message]) -> list[Message]:
     """Earlier calls as the model would have written them, and their results as the user's turns."""
-    return [
-        Message("user" if m.role == "tool" else m.role, [_plain(m, n) for n in range(len(m.parts))])
-        for m in messages
-    ]
+    turns = []
+    for message in messages:
+        parts = [_plain(part, "\n" if index else "") for index, part in enumerate(message.parts)]
+        turns.append(Message("user" if message.role == "tool" else message.role, parts))
+    return turns
 
 
 def instructed(messages: Sequence[Message], request: Request) -> list[Message]:
@@ -29,9 +30,8 @@ def instructed(messages: Sequence[Message], request: Request) -> list[Message]:
     lines = []
     if tools := request.callable_tools:
         lines += ["Tools:", *(as_json(tool.model_dump()) for tool in tools)]
-        lines.append(
-            f"{'Call a tool:' if request.must_call else 'To call a tool,'} reply with {_CALL}"
-        )
+        opening = "Call a tool:" if request.must_call else "To call a tool,"
+        lines.append(f"{opening} reply with {_CALL}")
     if not request.must_call:
         opening = "If you need no tool, reply" if tools else "Reply"
         schema = request.response_schema
@@ -49,8 +49,7 @@ def call_in(text: str, request: Request) -> tuple[str, dict[str, Any]] | None:
     return None
 
 
-def _plain(message: Message, index: int) -> Part:
-    part, gap = message.parts[index], "\n" * bool(index)
+def _plain(part: Part, gap: str) -> Part:
     if isinstance(part, ToolCall):
         return gap + as_json({"name": part.name, "arguments": part.arguments})
     if isinstance(part, ToolResult):

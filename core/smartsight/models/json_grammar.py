@@ -17,20 +17,14 @@ _SCHEMAS = "items", "additionalProperties"
 
 def lark_for(request: Request) -> str:
     # One schema for all forms: the lexer is greedy, and could not back out of separate ones.
-    definitions, forms = {}, []
+    definitions = {}
+    forms: list[Schema] = []
     for number, tool in enumerate(request.callable_tools):
-        definitions[f"tool{number}"] = _embedded(
-            {"type": "object", **tool.parameters}, f"tool{number}"
-        )
-        fields = {"name": {"const": tool.name}, "arguments": {"$ref": f"#/$defs/tool{number}"}}
-        forms.append(
-            {
-                "type": "object",
-                "properties": fields,
-                "required": list(fields),
-                "additionalProperties": False,
-            }
-        )
+        name = f"tool{number}"
+        definitions[name] = _embedded({"type": "object", **tool.parameters}, name)
+        fields = {"name": {"const": tool.name}, "arguments": {"$ref": f"#/$defs/{name}"}}
+        call = {"type": "object", "properties": fields, "required": list(fields)}
+        forms.append({**call, "additionalProperties": False})
     if request.response_schema is not None and not request.must_call:
         definitions["answer"] = _embedded(request.response_schema, "answer")
         forms.append({"$ref": "#/$defs/answer"})
@@ -43,25 +37,25 @@ def lark_for(request: Request) -> str:
 
 
 def _embedded(root: Schema, name: str) -> Any:
-    """A schema as it has to read under `$defs`. Objects are closed to keys that they do not list,
-    unless schemas are combined, where one may list what another does not."""
+    """Rewrite a schema to stand at `$defs/name`, and forbid keys that its objects do not list.
+    With `allOf` such keys stay allowed, because another of the combined schemas may list them."""
     close = '"allOf"' not in json.dumps(root, default=str)
 
     def visit(schema: Any) -> Any:
         if not isinstance(schema, dict):
             return schema
-        own = {key: value for key, value in schema.items() if key not in ("$id", "$schema")}
-        own |= {key: visit(own[key]) for key in _SCHEMAS if key in own}
-        own |= {key: list(map(visit, own[key])) for key in _SCHEMA_LISTS if key in own}
-        own |= {k: {n: visit(s) for n, s in own[k].items()} for k in _SCHEMA_MAPS if k in own}
-        if reference := own.get("$ref"):
+        node = {key: value for key, value in schema.items() if key not in ("$id", "$schema")}
+        node |= {key: visit(node[key]) for key in _SCHEMAS if key in node}
+        node |= {key: list(map(visit, node[key])) for key in _SCHEMA_LISTS if key in node}
+        node |= {k: {n: visit(s) for n, s in node[k].items()} for k in _SCHEMA_MAPS if k in node}
+        if reference := node.get("$ref"):
             if not reference.startswith("#"):
                 raise InputError(f"A schema cannot refer outside itself, as to {reference!r}.")
-            own["$ref"] = f"#/$defs/{name}{reference[1:]}"
-        listed = own.get("properties")
-        if close and isinstance(listed, dict) and set(own.get("required", ())) <= listed.keys():
-            own.setdefault("additionalProperties", False)
-        return own
+            node["$ref"] = f"#/$defs/{name}{reference[1:]}"
+        listed = node.get("properties")
+        if close and isinstance(listed, dict) and set(node.get("required", ())) <= listed.keys():
+            node.setdefault("additionalProperties", False)
+        return node
 
     try:
         return visit(root)

@@ -19,13 +19,13 @@ _TICKS_PER_S = 10**12
 
 
 def lay_out_video(model: VideoModel, frames: Frames) -> tuple[Layout, Inputs]:
-    family, config = model.family, model.network.config
-    pixels, times_s = torch.from_numpy(frames.pixels).permute(0, 3, 1, 2), frames.times_s
+    family = model.family
+    config = model.network.config
+    pixels = torch.from_numpy(frames.pixels).permute(0, 3, 1, 2)
+    times_s = frames.times_s
     if (missing := family.min_frames - len(times_s)) > 0:
-        pixels, times_s = (
-            torch.cat([pixels, *[pixels[-1:]] * missing]),
-            times_s + times_s[-1:] * missing,
-        )
+        pixels = torch.cat([pixels, *[pixels[-1:]] * missing])
+        times_s = times_s + times_s[-1:] * missing
     metadata = VideoMetadata(
         total_num_frames=max(round(frames.span_s * _TICKS_PER_S), 1),
         fps=_TICKS_PER_S,
@@ -40,7 +40,8 @@ def lay_out_video(model: VideoModel, frames: Frames) -> tuple[Layout, Inputs]:
         do_sample_frames=False,
         **family.video_options(config, model.processor, len(times_s)),
     )
-    merged, (rows, columns) = family.frames_per_step(config), family.grid(config, inputs)
+    merged = family.frames_per_step(config)
+    rows, columns = family.grid(config, inputs)
     steps_s = tuple(fmean(times_s[at : at + merged]) for at in range(0, len(times_s), merged))
     slots = torch.arange(len(steps_s) * (family.slots_before_step + rows * columns))
     if (expected := len(slots) + family.slots_after_video) != fields["slots"]:

@@ -29,7 +29,7 @@ def load(name: str, device: torch.device, dtype: torch.dtype, hub: Mapping[str, 
             name, dtype=dtype, output_loading_info=True, **for_weights(hub)
         )
     network, report = loaded
-    # transformers would fill them at random, and only warn.
+    # transformers fills missing weights at random, and only warns.
     if missing := sorted(report["missing_keys"]):
         raise ModelError(f"{name!r} lacks {len(missing)} of its weights, such as {missing[0]}.")
     return VideoModel(network.to(device).eval(), processor, family)
@@ -38,21 +38,20 @@ def load(name: str, device: torch.device, dtype: torch.dtype, hub: Mapping[str, 
 def adopt(network: Any, processor: Any) -> VideoModel:
     """Copy the modules and config but not the weights, so that the caller's model is unchanged."""
     name = type(network).__name__
-    if any(own.is_prompt_learning for own in getattr(network, "peft_config", {}).values()):
+    if any(config.is_prompt_learning for config in getattr(network, "peft_config", {}).values()):
         refuse(name, "has an adapter that adds tokens to the prompt")
     if hasattr(network, "get_base_model"):  # PEFT's wrapper; LoRA's layers are inside the model
         network = network.get_base_model()
     family = family_of(network.config, name)
     hooks = [getattr(module, "_hf_hook", None) for module in network.modules()]
     offloaded = (getattr(hook, "weights_map", None) for hook in hooks)
-    shared = {
-        id(thing): thing for thing in chain(network.parameters(), network.buffers(), offloaded)
-    }
+    weights = chain(network.parameters(), network.buffers(), offloaded)
+    shared = {id(weight): weight for weight in weights}
     return VideoModel(copy.deepcopy(network, shared).eval(), copy.deepcopy(processor), family)
 
 
 def canonical_name(model: str | os.PathLike[str]) -> str:
-    """The same for every spelling of a folder."""
+    """Return a folder's absolute path, or a hub id unchanged."""
     folder = user_path(model)
     return str(folder.resolve()) if folder.is_dir() else os.fspath(model)
 
@@ -65,11 +64,12 @@ def last_changed(name: str) -> int:
 
 @cache
 def context_tokens_of(name: str, **hub: Any) -> int:
-    """From the config alone, for those who ask before the model is needed."""
+    """Read a model's context length from its config, without loading the weights."""
+    name = canonical_name(name)
     try:  # a saved copy spares a request, which takes long to fail without a network
-        config = _config(canonical_name(name), hub | {"local_files_only": True})
+        config = _config(name, hub | {"local_files_only": True})
     except ModelError:
-        config = _config(canonical_name(name), reachable_or_cached(canonical_name(name), hub))
+        config = _config(name, reachable_or_cached(name, hub))
     return context_tokens(config.get_text_config())
 
 
@@ -95,7 +95,7 @@ def naming_errors(name: str) -> Iterator[None]:
 
 @contextmanager
 def without_warnings(*logger_names: str) -> Iterator[None]:
-    """For a model that makes transformers warn of things that no user can change."""
+    """Silence these loggers' warnings, for those that a user can do nothing about."""
 
     def keep(record: logging.LogRecord) -> bool:
         return record.levelno > logging.WARNING

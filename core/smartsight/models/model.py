@@ -29,7 +29,9 @@ class VideoModel:
     @property
     def slot_token_ids(self) -> list[int]:
         """The ids that stand in for embeddings from the vision encoder."""
-        names = {self.family.token_id_name, *["image_token_id"] * self.family.takes_images}
+        names = {self.family.token_id_name}
+        if self.family.takes_images:
+            names.add("image_token_id")
         return [int(getattr(self.network.config, name)) for name in names]
 
     def frame_count(self, num_frames: int | None) -> int:
@@ -83,7 +85,7 @@ class VideoModel:
 
 
 def fingerprint_of(network: torch.nn.Module) -> str:
-    """From a few values of every weight, rounded so that the loaded precision is lost."""
+    """Hash a few values of every weight, rounded so that every dtype gives the same hash."""
     samples = (
         weight.detach().flatten()[:16].bfloat16().half().cpu().numpy().tobytes()
         if type(weight) is torch.nn.Parameter and not weight.is_meta

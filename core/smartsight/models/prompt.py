@@ -1,4 +1,4 @@
-"""A conversation becomes token ids, with each frame's tokens located."""
+"""Turning a conversation into token ids, and locating each frame's tokens."""
 
 import re
 from collections.abc import Sequence
@@ -30,9 +30,9 @@ def build_prompt(
     layouts: Sequence[Layout],
     reply: str | None = None,
 ) -> Prompt:
-    """`layouts` has one for each video and image in the messages, in order.
+    """Tokenise a conversation. `layouts` has one for each video and image in it, in order.
 
-    A `reply`, even an empty one, is put in the model's mouth as the start of a direct answer.
+    A `reply`, even an empty one, starts the assistant's answer and skips any reasoning.
     """
     processor = model.processor
     control_start = _control_start(processor)
@@ -51,19 +51,12 @@ def build_prompt(
         raise ModelError(f"The prompt has {len(found)} visual tokens in place of {sum(sizes)}.")
     runs = found.split(sizes)
     slots = [runs[order.index(index)] for index in range(len(layouts))]
-    return Prompt(
-        token_ids,
-        model.family.positions(model.network, token_ids, [layouts[index] for index in order]),
-        slots,
-        [
-            step
-            for own, at in zip(layouts, slots, strict=True)
-            if own.is_video
-            for step in at[own.patches]
-        ],
-        len(replied),
-        reasons_first and reply is None,
-    )
+    positions = model.family.positions(model.network, token_ids, [layouts[n] for n in order])
+    steps: list[torch.Tensor] = []
+    for layout, places in zip(layouts, slots, strict=True):
+        if layout.is_video:
+            steps.extend(places[layout.patches])
+    return Prompt(token_ids, positions, slots, steps, len(replied), reasons_first and reply is None)
 
 
 def encode_text(model: VideoModel, text: str) -> list[int]:
@@ -73,32 +66,37 @@ def encode_text(model: VideoModel, text: str) -> list[int]:
 def check_fits(
     model: VideoModel, prompt: Prompt, layouts: Sequence[Layout], steps: Sequence[int] = ()
 ) -> None:
-    """With `steps`, an estimate for videos of that many time steps, from a prompt with fewer."""
-    shown = [(own, at) for own, at in zip(layouts, prompt.slots, strict=True) if own.is_video]
+    """Raise if the prompt is too long. With `steps`, estimate for videos of that many steps."""
+    slots = [at for layout, at in zip(layouts, prompt.slots, strict=True) if layout.is_video]
+    present = [layout.steps for layout in layouts if layout.is_video]
+    wanted = steps or present
     # Tokens per time step, with the text that stands between two of them.
-    costs = [(int(at[-1] - at[0]) + 1) / own.steps for own, at in shown]
-    had = [own.steps for own, _ in shown]
-    videos = list(zip(steps or had, costs, strict=True))
-    length = len(prompt) + int(np.dot(np.subtract(steps or had, had), costs))
-    if (excess := length - model.context_tokens) < bool(steps) * length * _ESTIMATE_ERROR:
+    costs = [(int(at[-1] - at[0]) + 1) / count for at, count in zip(slots, present, strict=True)]
+    sizes = list(zip(wanted, costs, strict=True))
+    length = len(prompt) + int(np.dot(np.subtract(wanted, present), costs))
+    excess = length - model.context_tokens
+    tolerance = _ESTIMATE_ERROR if steps else 0
+    if excess < length * tolerance:
         return
     advice = "Shorten the conversation."
-    room = _ROOM_FOR_ANSWER + bool(steps) * model.context_tokens * _ESTIMATE_ERROR
-    for fewer in range(1, max(steps or had, default=0)):
-        if sum(max(own - fewer, 0) * cost for own, cost in videos) >= excess + room:
+    room = _ROOM_FOR_ANSWER + model.context_tokens * tolerance
+    for fewer in range(1, max(wanted, default=0)):
+        if sum(max(count - fewer, 0) * cost for count, cost in sizes) >= excess + room:
             frames = fewer * model.family.frames_per_step(model.network.config)
             advice = f"num_frames={frames} would fit."
     raise PromptTooLongError(
-        f"The prompt has {'about ' * bool(steps)}{length} tokens, and the model's context holds "
+        f"The prompt has {'about ' if steps else ''}{length} tokens, and the model's context holds "
         f"{model.context_tokens}. {advice}"
     )
 
 
 def _render(model: VideoModel, messages: Sequence[Message], control_start: re.Pattern[str]) -> str:
     processor = model.processor
-    template = None if processor.chat_template else processor.tokenizer.chat_template
-    if not (processor.chat_template or template or (template := model.family.chat_template)):
-        raise ModelError("The checkpoint has no chat template.")
+    template = None
+    if not processor.chat_template:
+        template = processor.tokenizer.chat_template or model.family.chat_template
+        if not template:
+            raise ModelError("The checkpoint has no chat template.")
     turns = []
     for role, group in groupby(messages, key=lambda message: message.role):
         if role == "system":  # some templates show only one
@@ -119,13 +117,12 @@ def _render(model: VideoModel, messages: Sequence[Message], control_start: re.Pa
 def _expand(processor: Any, rendered: str, layouts: Sequence[Layout]) -> tuple[str, list[int]]:
     """The text with each placeholder replaced, and the layouts' indices in the text's order."""
     waiting = {
-        kind: [n for n, layout in enumerate(layouts) if layout.is_video == (kind == "video")]
-        for kind in ("image", "video")
+        "image": [n for n, layout in enumerate(layouts) if not layout.is_video],
+        "video": [n for n, layout in enumerate(layouts) if layout.is_video],
     }
     for kind, indices in waiting.items():
-        if indices and (kept := rendered.count(getattr(processor, f"{kind}_token"))) != len(
-            indices
-        ):
+        kept = rendered.count(getattr(processor, f"{kind}_token")) if indices else 0
+        if kept != len(indices):
             raise InputError(
                 f"The model's chat template kept {kept} of the {len(indices)} {kind}s. "
                 f"Put each {kind} in a user message."

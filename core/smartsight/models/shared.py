@@ -27,7 +27,7 @@ _loading = Lock()
 
 
 class SharedModel:
-    """It lives for as long as an engine or a running call holds it."""
+    """A model with its decoder and caches. It is freed once no engine or call holds it."""
 
     def __init__(self, model: VideoModel, decoder: Decoder, options: LoadOptions) -> None:
         self.model = model

@@ -1,4 +1,4 @@
-"""A JSON Schema as a picture of its values, which small models follow better than the schema."""
+"""A JSON Schema as a template of its values, which small models follow more reliably."""
 
 import json
 from functools import reduce
@@ -11,24 +11,23 @@ _HINTS = "format", "pattern", "minimum", "maximum", "minItems", "maxItems", "max
 
 
 def sketch(root: Schema) -> str:
-    """Such as `{"name": <string: who it is>, "tags": [<"new" or "old">, ...]}`."""
+    """Return, for example, `{"name": <string: who it is>, "tags": [<"new" or "old">, ...]}`."""
     expanded: set[str] = set()
 
     def draw(schema: Any) -> str:
         if not isinstance(schema, dict):
             return "<any>"
         if reference := schema.get("$ref"):
-            if reference in expanded:  # once only, which also ends recursion
-                return (
-                    f"<the same form as {reference.rpartition('/')[2].strip('#') or 'the whole'}>"
-                )
+            if reference in expanded:  # expand each once, so that a recursive schema ends
+                name = reference.rpartition("/")[2].strip("#") or "the whole"
+                return f"<the same form as {name}>"
             expanded.add(reference)
             target = reduce(lambda part, key: part.get(key, {}), reference.split("/")[1:], root)
             return draw(target | {k: v for k, v in schema.items() if k != "$ref"})
         hints = [schema.get("description"), *(f"{k} {schema[k]}" for k in _HINTS if k in schema)]
         note = ", ".join(filter(None, hints))
         if "properties" in schema:
-            fields = (f"{as_json(name)}: {draw(own)}" for name, own in schema["properties"].items())
+            fields = (f"{as_json(key)}: {draw(part)}" for key, part in schema["properties"].items())
             form = f"{{{', '.join(fields)}}}"
         elif "items" in schema:
             form = f"[{draw(schema['items'])}, ...]"

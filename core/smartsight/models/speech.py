@@ -65,13 +65,13 @@ class Transcriber:
                 logprob_threshold=-1.0,
             )["segments"]
         texts = self._processor.tokenizer.batch_decode(
-            [own["tokens"] for own in segments],
+            [segment["tokens"] for segment in segments],
             skip_special_tokens=True,
             clean_up_tokenization_spaces=False,
         )
         return [
-            Cue(float(own["start"]), float(own["end"]), text.strip())
-            for own, text in zip(segments, texts, strict=False)  # no segments decode as one text
+            Cue(float(segment["start"]), float(segment["end"]), text.strip())
+            for segment, text in zip(segments, texts, strict=False)  # [] decodes as one text
         ]
 
 
@@ -91,13 +91,15 @@ def _pieces(container: InputContainer) -> Iterator[tuple[float, NDArray[np.float
     stream = container.streams.best("audio")
     if not isinstance(stream, av.AudioStream) or not stream.codec_context:
         return
-    resampler, layout = None, None
-    start_s, length = 0.0, 0
+    resampler = last_format = None
+    start_s = 0.0
+    length = 0
     parts: list[NDArray[Any]] = []
     for frame in chain.from_iterable(map(decoded, container.demux(stream))):
-        if layout != (layout := (frame.layout.name, frame.sample_rate, frame.format.name)):
-            resampler = av.AudioResampler("flt", "mono", _RATE)  # broadcasts change theirs
-        assert resampler
+        audio_format = frame.layout.name, frame.sample_rate, frame.format.name
+        if resampler is None or audio_format != last_format:  # a broadcast can change it midway
+            resampler = av.AudioResampler("flt", "mono", _RATE)
+            last_format = audio_format
         if not parts and frame.time is not None:
             start_s = frame.time
         for resampled in resampler.resample(frame):
@@ -105,6 +107,8 @@ def _pieces(container: InputContainer) -> Iterator[tuple[float, NDArray[np.float
             length += len(parts[-1])
         if length >= _PIECE_S * _RATE:
             yield start_s, np.concatenate(parts, dtype=np.float32)
-            start_s, length, parts = start_s + length / _RATE, 0, []
+            start_s += length / _RATE
+            length = 0
+            parts = []
     if parts:
         yield start_s, np.concatenate(parts, dtype=np.float32)

@@ -14,7 +14,8 @@ def family_named(model_type: str | None, name: str) -> Family:
 
 
 def family_of(config: Any, name: str) -> Family:
-    family, text = family_named(config.model_type, name), config.get_text_config()
+    family = family_named(config.model_type, name)
+    text = config.get_text_config()
     if text.model_type not in family.text_model_types:
         refuse(name, f"has a {text.model_type} language model")
     layers = set(getattr(text, "layer_types", None) or ())

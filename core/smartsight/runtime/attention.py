@@ -80,7 +80,8 @@ class StepAttention:
         values = self._suffix_values[layer].scatter_(2, self._index, value)
         query = query.reshape(rows, heads, -1, size)  # [R, H, G, D]
         suffix, suffix_lse = attend(query, keys, values, self._suffix_bias, scale)
-        keys, values = self._block_keys[layer], self._block_values[layer]
+        keys = self._block_keys[layer]
+        values = self._block_values[layer]
         together = _rows_as_queries(query).expand(keys.shape[0], -1, -1, -1)
         shared, shared_lse = attend(together, keys, values, self._slot_bias, scale)
 
@@ -108,7 +109,7 @@ def install(network: Any) -> None:
     network.set_attn_implementation({"text_config": _NAME})
     rotary = getattr(network.get_decoder(), "rotary_emb", None)
     if rotary and getattr(rotary, "rope_type", None) == "dynamic":
-        # Within the context it equals the default, and its test of the length cannot be captured.
+        # Within the context, dynamic RoPE equals the default. Its length check breaks CUDA graphs.
         rotary.rope_type = "default"
 
 

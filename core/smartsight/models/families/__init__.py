@@ -6,22 +6,10 @@ from smartsight.models.families.qwen import Qwen2VL, Qwen3VL, Qwen25VL
 from smartsight.models.families.smolvlm import SmolVLM
 from smartsight.models.family import Family
 
-FAMILIES: dict[str, Family] = {}
+_STOCK = SmolVLM, Qwen2VL, Qwen25VL, Qwen3VL, LlavaNextVideo, VideoLlava, LlavaOneVision, InternVL
+FAMILIES: dict[str, Family] = {family.model_type: family() for family in _STOCK}
 
 
 def register_family(family: Family) -> None:
     """Let `SmartSight` load checkpoints of this family's `model_type`."""
     FAMILIES[family.model_type] = family
-
-
-for _family in (
-    SmolVLM,
-    Qwen2VL,
-    Qwen25VL,
-    Qwen3VL,
-    LlavaNextVideo,
-    VideoLlava,
-    LlavaOneVision,
-    InternVL,
-):
-    register_family(_family())

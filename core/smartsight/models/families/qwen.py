@@ -9,7 +9,8 @@ from torch import Tensor
 from smartsight.models.family import Family, Inputs, Layout
 
 _FRAME_PIXELS = 392 * 392  # the paper's resolution, kept as an area so that nothing is stretched
-_IMAGE_TOKEN_TYPE, _VIDEO_TOKEN_TYPE = 1, 2
+_IMAGE_TOKEN_TYPE = 1
+_VIDEO_TOKEN_TYPE = 2
 
 
 class Qwen2VL(Family):
@@ -29,11 +30,10 @@ class Qwen2VL(Family):
         return int(config.vision_config.temporal_patch_size)
 
     def video_options(self, config: Any, processor: Any, frames: int) -> dict[str, Any]:
-        size, limit = processor.video_processor.size, self._pixel_limit(frames)
-        return {
-            "size": {edge: min(size[edge], limit) for edge in ("shortest_edge", "longest_edge")},
-            "cap_pixels_per_frame": False,
-        }
+        limit = self._pixel_limit(frames)
+        default = processor.video_processor.size
+        size = {edge: min(default[edge], limit) for edge in ("shortest_edge", "longest_edge")}
+        return {"size": size, "cap_pixels_per_frame": False}
 
     def encode(self, model: Any, inputs: Inputs, steps: range) -> Tensor:
         # The encoder never attends across time steps, so any run of them can go alone.
@@ -48,13 +48,13 @@ class Qwen2VL(Family):
             return super().positions(model, token_ids, layouts)
         given = [layout.position_inputs for layout in layouts]
         inputs = {
-            name: torch.cat([own[name] for own in given if name in own])
-            for name in {name for own in given for name in own}
+            name: torch.cat([tensors[name] for tensors in given if name in tensors])
+            for name in {name for tensors in given for name in tensors}
         }
         token_types = (token_ids == model.config.video_token_id) * _VIDEO_TOKEN_TYPE
         token_types += (token_ids == model.config.image_token_id) * _IMAGE_TOKEN_TYPE
-        index = model.model.get_rope_index(token_ids[None], token_types[None], **inputs)
-        positions: Tensor = index[0]
+        rope_index = model.model.get_rope_index(token_ids[None], token_types[None], **inputs)
+        positions: Tensor = rope_index[0]
         return positions
 
     def _pixel_limit(self, frames: int) -> int:

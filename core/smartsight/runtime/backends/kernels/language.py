@@ -25,17 +25,19 @@ _LLAMA_STYLE = {
 class FusedDecoderLayer(nn.Module):
     def __init__(self, layer: Any, make_norm: Callable[[Any], Norm]) -> None:
         super().__init__()
-        attention, mlp = layer.self_attn, layer.mlp
-        self.index, self.scale = attention.layer_idx, attention.scaling
-        self.head_size, self.kv_heads = attention.head_dim, attention.config.num_key_value_heads
+        attention = layer.self_attn
+        self.index = attention.layer_idx
+        self.scale = attention.scaling
+        self.head_size = attention.head_dim
+        self.kv_heads = attention.config.num_key_value_heads
         self.norms = make_norm(layer.input_layernorm), make_norm(layer.post_attention_layernorm)
         self.query_key_value = Joined(attention.q_proj, attention.k_proj, attention.v_proj)
         self.head_norms = [
             make_norm(getattr(attention, n)) for n in ("q_norm", "k_norm") if hasattr(attention, n)
         ]
         self.output = attention.o_proj
-        self.gate_up = Joined(mlp.gate_proj, mlp.up_proj)
-        self.down = mlp.down_proj
+        self.gate_up = Joined(layer.mlp.gate_proj, layer.mlp.up_proj)
+        self.down = layer.mlp.down_proj
 
     def forward(
         self,
@@ -48,15 +50,15 @@ class FusedDecoderLayer(nn.Module):
         rows, tokens, _width = hidden.shape
         heads = self.query_key_value(self.norms[0](hidden))
         heads = heads.view(rows, tokens, -1, self.head_size).transpose(1, 2)
-        turning, value = heads.tensor_split((-self.kv_heads,), dim=1)
+        query_key, value = heads.tensor_split((-self.kv_heads,), dim=1)
         if self.head_norms:
-            halves = turning.tensor_split((-self.kv_heads,), dim=1)
-            turning = torch.cat(
-                [norm(x) for norm, x in zip(self.head_norms, halves, strict=True)], 1
-            )
+            parts = query_key.tensor_split((-self.kv_heads,), dim=1)
+            normed = [norm(x) for norm, x in zip(self.head_norms, parts, strict=True)]
+            query_key = torch.cat(normed, 1)
         cos, signed_sin = position_embeddings
-        turned = torch.addcmul(turning * cos, turning.roll(self.head_size // 2, -1), signed_sin)
-        query, key = turned.tensor_split((-self.kv_heads,), dim=1)
+        rolled = query_key.roll(self.head_size // 2, -1)
+        rotated = torch.addcmul(query_key * cos, rolled, signed_sin)
+        query, key = rotated.tensor_split((-self.kv_heads,), dim=1)
         mixed = attend(self.index, query, key, value, self.scale)
         hidden = self.output(mixed.reshape(rows, tokens, -1)).add_(hidden)
         gate, up = self.gate_up(self.norms[1](hidden)).chunk(2, dim=-1)
@@ -86,7 +88,7 @@ def unfused_norm(stock: Any) -> Norm:
 
 
 def _sign_the_sine(_: nn.Module, __: Any, output: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
-    """Rotary embedding negates half of a head; doing it to the sine is once for all layers."""
+    """Negate half of the sine once, so that no layer has to negate half of each head."""
     cos, sin = output
     first, second = sin.chunk(2, dim=-1)
     return cos[:, None], torch.cat([-first, second], dim=-1)[:, None]

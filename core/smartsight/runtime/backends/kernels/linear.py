@@ -48,7 +48,8 @@ class Int8Linear(nn.Module):
 
     def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
         super().__init__()
-        self._scales, self._bias = _int8_scales(weight), bias
+        self._scales = _int8_scales(weight)
+        self._bias = bias
         self._zeros = torch.zeros(len(weight), dtype=torch.long)
         levels = (weight / self._scales[:, None]).round_().to(torch.int8)
         self._packed = torch.ops.onednn.qlinear_prepack(levels, None)
@@ -59,7 +60,8 @@ class Int8Linear(nn.Module):
             raise ModelError("The vision encoder gave values that are not finite.")
         scale = (max(high, 0) - min(low, 0)) / 254 or 1.0  # a level to spare for rounding
         zero = round(-min(low, 0) / scale)
-        levels, offset = torch.empty(x.shape, dtype=torch.uint8), x.new_tensor(zero + 0.5)
+        levels = torch.empty(x.shape, dtype=torch.uint8)
+        offset = x.new_tensor(zero + 0.5)
         # In blocks that stay in cache, and by way of int32: the direct cast is not vectorised.
         for block, out in zip(x.flatten().split(2**16), levels.view(-1).split(2**16), strict=True):
             out.copy_(torch.add(offset, block, alpha=1 / scale).int())
@@ -79,7 +81,8 @@ class EvenedInt8Linear(nn.Module):
         super().__init__()
         size = math.gcd(weight.shape[1], 16)
         self._rotation = torch.tensor(hadamard(size) / math.sqrt(size), dtype=weight.dtype)
-        weight, zeros = self._rotate(weight), torch.zeros(len(weight), dtype=torch.long)
+        weight = self._rotate(weight)
+        zeros = torch.zeros(len(weight), dtype=torch.long)
         levels = torch.quantize_per_channel(weight, _int8_scales(weight), zeros, 0, torch.qint8)
         self._packed = _OPS.linear_prepack(levels, None)
         self._bias = bias
@@ -116,7 +119,7 @@ def is_plain(module: nn.Module) -> bool:
 
 
 def pack_half(module: nn.Module) -> nn.Module:
-    """The module itself if half precision would change its weights."""
+    """Pack a layer in half precision, unless that would change its weights."""
     weight, bias = _weight_and_bias(module)
     exact = all((rows.half() - rows).abs_().max() <= _HALF_UNDERFLOW for rows in weight.split(256))
     return HalfLinear(weight, bias) if exact else module

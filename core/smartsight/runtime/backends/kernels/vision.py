@@ -19,7 +19,9 @@ class BatchedWindows(nn.Module):
 
     def __init__(self, attention: Any) -> None:
         super().__init__()
-        self.qkv, self.proj, self.heads = attention.qkv, attention.proj, attention.num_heads
+        self.qkv = attention.qkv
+        self.proj = attention.proj
+        self.heads = attention.num_heads
 
     def forward(
         self,
@@ -30,7 +32,8 @@ class BatchedWindows(nn.Module):
     ) -> Tensor:
         query, key, value = self.qkv(hidden).view(len(hidden), 3, self.heads, -1).unbind(1)
         query, key = apply_rotary_pos_emb_vision(query, key, *position_embeddings)
-        starts, ends = cu_seqlens[:-1, None], cu_seqlens[1:, None]
+        starts = cu_seqlens[:-1, None]
+        ends = cu_seqlens[1:, None]
         places = starts + torch.arange(int((ends - starts).max()), device=starts.device)
         real = places < ends  # [windows, longest]
         places = places.clamp(max=len(hidden) - 1)
@@ -56,9 +59,8 @@ class InPlaceGelu(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         linear = x.new_tensor(self._LINEAR)
         for block in x.view(-1).split(2**18):
-            block.mul_(
-                torch.addcmul(linear, block, block, value=self._CUBIC).mul_(block).sigmoid_()
-            )
+            gate = torch.addcmul(linear, block, block, value=self._CUBIC).mul_(block).sigmoid_()
+            block.mul_(gate)
         return x
 
 
