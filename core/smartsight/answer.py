@@ -20,8 +20,8 @@ class Candidate:
     text: str
     token_ids: tuple[int, ...] = field(repr=False)
     logprobs: tuple[float, ...] = field(repr=False)  # per token, at temperature 1
-    tac: Tac | None  # up to its vanishing point; of all of it without `early_stop`
-    early_tac: Tac | None = field(repr=False)  # up to its vanishing point in either case
+    tac: Tac | None  # up to the vanishing point, or of the whole text without `early_stop`
+    early_tac: Tac | None = field(repr=False)  # always up to the vanishing point
     vav_token: int | None  # counted from 1; None if attention to the video never vanished
     frame_attention: tuple[float, ...] = field(repr=False)  # per time step, mean over its tokens
     opening: str = field(repr=False)  # its text when the winner was chosen
@@ -40,7 +40,7 @@ class Span:
     start: int
     end: int
     level: Literal["word", "sentence"]
-    confidence: float  # that the video supports the word; a sentence has its words' mean
+    confidence: float  # the chance that the video supports it; for a sentence, its words' mean
     signals: Signals = field(repr=False)
 
     @property
@@ -66,9 +66,9 @@ class Reasoning:
 
 class Usage(BaseModel, frozen=True):
     input_tokens: int
-    cached_input_tokens: int  # those of the input that were not prefilled again
+    cached_input_tokens: int  # the input tokens that were reused from the cache
     output_tokens: int  # of the answer; the losing candidates' are not counted
-    reasoning_tokens: int = 0  # those of the output that came before the answer
+    reasoning_tokens: int = 0  # the output tokens that came before the answer
 
     @property
     def total_tokens(self) -> int:
@@ -76,7 +76,12 @@ class Usage(BaseModel, frozen=True):
 
 
 class Answer(BaseModel, frozen=True):
-    """An answer and how far to trust it. Without a video, `confidence` and `tac` are None."""
+    """An answer and how far to trust it. Without a video, `confidence` and `tac` are None.
+
+    Example:
+        answer = engine.ask("clip.mp4", "What color is the ball?")
+        print(answer.text, answer.confidence)
+    """
 
     text: str
     reasoning: str = Field(default="", repr=False)  # a reasoning model's <think> text
@@ -100,7 +105,7 @@ class Answer(BaseModel, frozen=True):
     accepted: bool | None = None
     attempts: int = 1
     trace: Trace | None = Field(default=None, repr=False, exclude=True)  # None without a confidence
-    # For the page alone, and so left out of what frameworks log:
+    # Only `to_html` needs these, so they are left out of what frameworks log:
     question: str = Field(default="", repr=False, exclude=True)
     video_names: tuple[str, ...] = Field(default=(), repr=False, exclude=True)
     pictures: tuple[str, ...] = Field(default=(), repr=False, exclude=True)  # JPEG, by time step
@@ -116,11 +121,11 @@ class Answer(BaseModel, frozen=True):
 
     @property
     def moment_s(self) -> float | None:
-        """Where in the video the answer looked most, beyond where the model always looks."""
+        """The time whose share of attention is furthest above what the model usually gives it."""
         return self.times_s[self.focus.index(max(self.focus))] if self.focus else None
 
     def metadata(self) -> dict[str, Any]:
-        """The plain JSON that every interface carries."""
+        """Return the scores as plain JSON, as the adapters attach them to a response."""
         return {
             "confidence": self.confidence,
             "calibrated": self.calibrated,
@@ -133,7 +138,7 @@ class Answer(BaseModel, frozen=True):
         }
 
     def to_html(self) -> str:
-        """One self-contained page that shows why."""
+        """Return a self-contained HTML page that explains the answer's confidence."""
         return render(dict(self), whole_page=True)
 
     def _repr_html_(self) -> str:

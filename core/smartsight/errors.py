@@ -63,5 +63,5 @@ class LowConfidenceError(SmartSightError):
 
 
 def cause_of(error: Exception) -> str:
-    """For a long job, which reports even an unforeseen error against one item and goes on."""
+    """Describe any error in a line, for a long job that records it against an item and goes on."""
     return str(error) if isinstance(error, SmartSightError) else repr(error)

@@ -13,6 +13,8 @@ Role = Literal["system", "user", "assistant", "tool"]
 
 @dataclass(frozen=True)
 class ToolCall:
+    """The model's request to run a tool: `ToolCall("weather", {"city": "Oslo"})`."""
+
     name: str
     arguments: dict[str, Any]
     id: str = field(default_factory=lambda: f"call_{secrets.token_hex(12)}", compare=False)
@@ -20,8 +22,10 @@ class ToolCall:
 
 @dataclass(frozen=True)
 class ToolResult:
+    """What a tool returned: `Message("tool", ToolResult("12 degrees", name="weather"))`."""
+
     text: str
-    name: str = ""  # of the tool
+    name: str = ""
     is_error: bool = False
 
 
@@ -30,7 +34,12 @@ Part = str | Video | Image | ToolCall | ToolResult
 
 @dataclass(frozen=True, init=False)
 class Message:
-    """One turn: `Message("user", [Video("clip.mp4"), "What happens?"])`. A string is text."""
+    """One turn of a conversation: `Message("user", [Video("clip.mp4"), "What happens?"])`.
+
+    Args:
+        role: "system", "user", "assistant" or "tool".
+        parts: One part or a list of them. A string is always text, never a path.
+    """
 
     role: Role
     parts: tuple[Part, ...]
@@ -55,14 +64,13 @@ def videos_in(messages: Sequence[Message]) -> list[Video]:
 
 
 def media_in(messages: Sequence[Message]) -> list[Video | Image]:
-    """The videos and images of a conversation in order, after checking that it is one."""
+    """Validate a conversation, and return its videos and images in order."""
     if not isinstance(messages, Sequence) or not all(isinstance(m, Message) for m in messages):
         raise InputError("A conversation is a list of Message objects.")
     if not messages:
         raise InputError("The conversation is empty.")
-    return [
-        part for message in messages for part in message.parts if isinstance(part, Video | Image)
-    ]
+    parts = (part for message in messages for part in message.parts)
+    return [part for part in parts if isinstance(part, Video | Image)]
 
 
 def last_question(messages: Sequence[Message]) -> str:
@@ -82,10 +90,10 @@ def about_the_videos(messages: Sequence[Message], text: str) -> list[Message]:
         for place, part in enumerate(message.parts)
         if isinstance(part, Video | Image)
     )
-    role, parts = messages[index].role, messages[index].parts[: last + 1]
+    parts = messages[index].parts[: last + 1]
     if index == len(messages) - 1:  # a question that came before its video
         parts = tuple(part for part in parts if not isinstance(part, str))
-    return [*messages[:index], Message(role, [*parts, text])]
+    return [*messages[:index], Message(messages[index].role, [*parts, text])]
 
 
 def with_more(messages: Sequence[Message], text: str) -> list[Message]:

@@ -32,7 +32,7 @@ class OptionGroup(BaseModel):
 
     @classmethod
     def take(cls, values: dict[str, Any]) -> Self:
-        """Removes its own fields from `values`, and leaves the rest."""
+        """Remove this group's options from `values` and parse them."""
         return cls.parse({name: values.pop(name) for name in cls.model_fields if name in values})
 
     @classmethod
@@ -40,15 +40,13 @@ class OptionGroup(BaseModel):
         try:
             return cls.model_validate(values)
         except ValidationError as error:
-            problems = (
-                (f"{problem['loc'][0]}={problem['input']!r}: " if problem["loc"] else "")
-                + (
-                    "no such option"
-                    if problem["type"] == "extra_forbidden"
-                    else problem["msg"].removeprefix("Value error, ")
-                )
-                for problem in error.errors()
-            )
+            problems = []
+            for problem in error.errors():
+                given = f"{problem['loc'][0]}={problem['input']!r}: " if problem["loc"] else ""
+                reason = problem["msg"].removeprefix("Value error, ")
+                if problem["type"] == "extra_forbidden":
+                    reason = "no such option"
+                problems.append(given + reason)
             raise InputError(f"Bad option {'; '.join(problems)}") from None
 
 
@@ -65,7 +63,7 @@ class _Placement(OptionGroup):
 
 
 class LoadOptions(_Placement):
-    """How the model is held. These are fixed once an engine exists."""
+    """How the model is loaded. These are fixed once an engine exists."""
 
     dtype: Literal["float32", "bfloat16", "float16"] | None = Field(
         default=None, description="by default float32 on a CPU and bfloat16 on a GPU"
@@ -85,7 +83,7 @@ class LoadOptions(_Placement):
     )
 
     def for_hub(self) -> dict[str, Any]:
-        """As `from_pretrained` takes them."""
+        """Return the options that `from_pretrained` takes."""
         hub = self.model_dump(include={"revision", "local_files_only", "trust_remote_code"})
         return hub | {"token": self.token.get_secret_value() if self.token else None}
 
@@ -195,7 +193,7 @@ class Tool(BaseModel):
 
 
 class Request(Options):
-    """What one call may ask for beyond the engine's options: JSON in a form, or a tool call."""
+    """One call's options, which may also ask for JSON that fits a schema, or for a tool call."""
 
     response_schema: Schema | None = None
     tools: tuple[Tool, ...] = ()

@@ -50,8 +50,8 @@ class ByteCache:
 
 
 class CallCache:
-    """One call's view of the cache. What its last prompt used stays at hand even if too large to
-    keep, so questions submitted together share their video whatever the limit."""
+    """One call's view of the shared cache. It also holds what the previous prompt used, so that
+    questions submitted together share a video even if it is too large for the shared cache."""
 
     def __init__(self, shared: ByteCache) -> None:
         self.shared = shared
@@ -74,7 +74,9 @@ class CallCache:
         self._current[key] = value
 
     def release(self) -> None:
-        self._current, self._previous = {}, {}
+        self._current = {}
+        self._previous = {}
 
     def next_conversation(self) -> None:
-        self._previous, self._current = self._current, {}
+        self._previous = self._current
+        self._current = {}

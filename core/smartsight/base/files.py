@@ -16,7 +16,7 @@ PATH_TYPES = str, os.PathLike
 
 
 def user_path(path: FilePath) -> Path:
-    """With `~` expanded. A name such as `~draft.csv`, which is nobody's home, stays as it is."""
+    """Expand `~`. Unlike `Path.expanduser`, this accepts a file name such as `~draft.csv`."""
     return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
@@ -38,7 +38,7 @@ def read_text(path: FilePath) -> str:
 
 @contextmanager
 def naming_path(path: FilePath) -> Iterator[None]:
-    """A failed write, as on a full disk, does not say which file it was for."""
+    """Add the path to an `OSError` that has none, such as the one for a full disk."""
     try:
         yield
     except OSError as error:
@@ -50,7 +50,7 @@ def naming_path(path: FilePath) -> Iterator[None]:
 def replacing(path: FilePath) -> Iterator[BinaryIO]:
     """Write a file all at once, so that a kill or a full disk leaves the old one as it was."""
     target = user_path(path)
-    if target.exists() and not target.is_file():  # such as /dev/stdout, which has to stay itself
+    if target.exists() and not target.is_file():  # such as /dev/stdout, which cannot be replaced
         with naming_path(target), target.open("wb") as file:
             yield file
         return

@@ -1,4 +1,4 @@
-"""Where a long job's pieces run: here, or on whatever a runner reaches."""
+"""Where a long job's pieces run: in this process, or on a cluster."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Protocol, TypeVar
@@ -6,7 +6,7 @@ from typing import Protocol, TypeVar
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 Worker = Callable[[Sequence[Job]], Iterator[Result]]
-OnCount = Callable[[float, int], object]  # how many are done, of how many
+OnCount = Callable[[float, int], object]  # takes the number done and the total
 
 
 class Runner(Protocol):

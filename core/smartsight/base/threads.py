@@ -18,7 +18,7 @@ _locks: "WeakSet[Lock]" = WeakSet()
 
 
 class Lock:
-    """In a forked child it starts free, for the thread that held it is not there to let go."""
+    """A re-entrant lock. A fork resets it, because the child lacks the thread that held it."""
 
     def __init__(self) -> None:
         self._lock = threading.RLock()
@@ -26,7 +26,7 @@ class Lock:
 
     @contextmanager
     def held(self, control: Control | None = None) -> Iterator[None]:
-        """A call that is waiting its turn can be cancelled, or time out."""
+        """Hold the lock. While it waits, the call can be cancelled or time out."""
         while not self._lock.acquire(timeout=_POLL_S):
             if control:
                 control.raise_if_stopped()
@@ -37,7 +37,7 @@ class Lock:
 
 
 def in_background(work: Callable[[], T]) -> Future[T]:
-    """In a thread that does not keep the process from ending."""
+    """Run `work` in a daemon thread, which does not keep the process from exiting."""
     future: Future[T] = Future()
 
     def run() -> None:
@@ -59,14 +59,10 @@ def result_of(future: Future[T], control: Control) -> T:
 def ahead(items: Iterator[T], count: int) -> Generator[T, None, None]:
     """Read up to `count` items in a thread while the caller works. No item may be None."""
     reader = ThreadPoolExecutor(1, "smartsight-ahead")
-
-    def following() -> T | None:
-        return next(items, None)
-
     try:
-        waiting = deque(reader.submit(following) for _ in range(count))
+        waiting = deque(reader.submit(lambda: next(items, None)) for _ in range(count))
         while (item := waiting.popleft().result()) is not None:
-            waiting.append(reader.submit(following))
+            waiting.append(reader.submit(lambda: next(items, None)))
             yield item
     finally:
         reader.shutdown(wait=False, cancel_futures=True)

@@ -14,7 +14,7 @@ _THREADS = 16  # several, so that a slow file or download does not hold up the o
 
 
 class Workers:
-    """Threads for async calls, since waiting for a model would use up the event loop's own.
+    """Threads for async calls, so that waiting for a model does not fill the event loop's pool.
 
     They start on demand, and end when this object is dropped.
     """

@@ -25,13 +25,14 @@ class Field(NamedTuple):
 
 
 def fields_of(text: str) -> list[Field]:
-    found, keys = [], list[str | None]()
+    found = []
+    keys: list[str | None] = []  # the current key of each open object or list
     for token in _TOKEN.finditer(text):
         if token[0] in ("{", "["):
             keys.append(None)
         elif token[0] in ("}", "]"):
             del keys[-1:]
-        elif token[3]:
+        elif token[3]:  # a colon follows, so the string is a key
             keys[-1:] = [token[1]]
         else:
             group = 0 if token[1] is None else 1

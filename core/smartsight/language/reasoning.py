@@ -2,8 +2,10 @@
 
 from typing import NamedTuple
 
-OPEN, CLOSE = "<think>", "</think>"
-_ANSWER_OPEN, ANSWER_CLOSE = "<answer>", "</answer>"
+OPEN = "<think>"
+CLOSE = "</think>"
+_ANSWER_OPEN = "<answer>"
+ANSWER_CLOSE = "</answer>"
 
 
 class Split(NamedTuple):

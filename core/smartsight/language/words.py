@@ -70,15 +70,17 @@ def claimed_words(answer: str, question: str) -> list[Piece]:
 
 def new_words(answer: str, question: str) -> list[Piece]:
     """The content words that the question did not supply, or offered only as "this or that"."""
-    offered, given = _offered(question), stems(question)
+    offered = _offered(question)
+    given = stems(question)
     found = content_words(answer, offered)
     return [word for word in found if word.text in offered or stem(word.text) not in given]
 
 
 def with_denial(text: str, start: int, end: int) -> str:
-    """The word there, after "not" if its clause denies it."""
+    """Return `text[start:end]` in lower case, with "not " in front if its clause is negated."""
     clause = _CLAUSE_END.split(text[max(start - 80, 0) : start])[-1]
-    return "not " * is_negated(clause) + text[start:end].lower()
+    word = text[start:end].lower()
+    return f"not {word}" if is_negated(clause) else word
 
 
 def assertion(text: str, word: Piece) -> str:
@@ -127,10 +129,11 @@ def stems(text: str) -> frozenset[str]:
     return frozenset(stem(word.text) for word in content_words(text))
 
 
-def agreement(own: Collection[str], others: Sequence[Collection[str]]) -> float:
+def agreement(claims: Collection[str], others: Sequence[Collection[str]]) -> float:
     """The mean F1 between one set of assertions and each of the others."""
     return fmean(
-        2 * sum(word in other for word in own) / (len(own) + len(other) or 1) for other in others
+        2 * sum(word in other for word in claims) / max(len(claims) + len(other), 1)
+        for other in others
     )
 
 

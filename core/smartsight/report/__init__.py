@@ -1,1 +1,1 @@
-"""An answer as a page that shows why."""
+"""The HTML page that explains an answer."""

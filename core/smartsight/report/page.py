@@ -16,11 +16,11 @@ class _Step:
     picture: str
     time: str
     share: float  # of the attention on the video
-    height: float  # to the highest share
+    height: float  # relative to the highest share
 
 
 def render(answer: Mapping[str, Any], whole_page: bool) -> str:
-    """`answer` has the fields of an `Answer`, which calls this."""
+    """Render the fields of an `Answer` as a whole page, or as a fragment for a notebook."""
     winner = answer["candidates"][answer["winner"]] if answer["candidates"] else None
     strongest = max(map(abs, answer["drivers"].values()), default=0) or 1
     drivers = [
@@ -29,7 +29,7 @@ def render(answer: Mapping[str, Any], whole_page: bool) -> str:
     ]
     template = _templates().get_template("page.html" if whole_page else "answer.html")
     page = template.render(
-        answer={**answer, "vav_token": winner and winner.vav_token},
+        answer={**answer, "vav_token": winner.vav_token if winner else None},
         pieces=list(_marked(answer["text"], answer["spans"])),
         drivers=drivers,
         segments=_segments(answer, winner.frame_attention if winner else ()),
@@ -64,22 +64,22 @@ def _segments(answer: Mapping[str, Any], attention: Sequence[float]) -> list[lis
 def _curve(
     to_video: Sequence[float], to_text: Sequence[float], vav_token: int | None
 ) -> dict[str, Any] | None:
-    """In a box of 100 by 100."""
+    """Return the attention curves as SVG points in a box of 100 by 100."""
     if len(to_video) < 2 or not any(to_video):
         return None
-    top, last = max(*to_video, *to_text), len(to_video) - 1
+    top = max(*to_video, *to_text)
+    last = len(to_video) - 1
 
     def points(values: Sequence[float]) -> str:
-        return " ".join(
-            f"{100 * n / last:.2f},{100 - 96 * v / top:.2f}" for n, v in enumerate(values)
-        )
+        pairs = (f"{100 * n / last:.2f},{100 - 96 * v / top:.2f}" for n, v in enumerate(values))
+        return " ".join(pairs)
 
     return {
         "video": points(to_video),
         "text": points(to_text),
         "top": top,
         "tokens": len(to_video),
-        "vanishing": vav_token and 100 * (vav_token - 1) / last,
+        "vanishing": 100 * (vav_token - 1) / last if vav_token else None,
     }
 
 

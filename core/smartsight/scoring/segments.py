@@ -26,10 +26,8 @@ def measure_motion(patches: NDArray[np.float32], grid: tuple[int, int]) -> Motio
     unit = patches / np.maximum(np.linalg.norm(patches, axis=-1, keepdims=True), 1e-12)
     centres = (np.indices(grid).reshape(2, -1).T + 0.5) / grid  # u: [M, 2] in the unit square
     displacement = cdist(centres, centres)
-    distances = [
-        _mean_matching_cost(1 - before @ after.T + displacement)  # equation 2
-        for before, after in pairwise(unit)
-    ]
+    costs = (1 - before @ after.T + displacement for before, after in pairwise(unit))  # equation 2
+    distances = [float(cost[linear_sum_assignment(cost)].mean()) for cost in costs]  # equation 3
     # The mean cosine over all pairs of unit vectors is the squared length of their mean.
     spread = 1 - np.square(unit.mean(axis=1)).sum(axis=-1).mean()
     return Motion(np.array(distances), float(spread))
@@ -37,7 +35,8 @@ def measure_motion(patches: NDArray[np.float32], grid: tuple[int, int]) -> Motio
 
 def segment_starts(videos: Sequence[Motion], threshold: float | None = None) -> list[int]:
     """The time steps with d_t > gamma, and the first of each video, counted across all videos."""
-    starts, offset = [], 0
+    starts = []
+    offset = 0
     for video in videos:
         gamma = SPREAD_SHARE * video.spread if threshold is None else threshold
         # Rounding leaves identical frames a distance of about 1e-7, not zero.
@@ -45,8 +44,3 @@ def segment_starts(videos: Sequence[Motion], threshold: float | None = None) -> 
         starts += [offset, *(offset + cuts).tolist()]
         offset += len(video.distances) + 1
     return starts
-
-
-def _mean_matching_cost(cost: NDArray[np.float64]) -> float:
-    """Equation 3, per patch."""
-    return float(cost[linear_sum_assignment(cost)].mean())
