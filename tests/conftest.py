@@ -1,3 +1,9 @@
+"""Fixtures for every test.
+
+The folders mirror the source. They are not packages, so no two test files may have the same name.
+Those named after a framework are under `integrations`, where they shadow no import.
+"""
+
 import os
 import runpy
 from dataclasses import replace

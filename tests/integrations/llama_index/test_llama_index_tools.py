@@ -11,11 +11,11 @@ from llama_index.core.llms import ChatMessage, TextBlock, VideoBlock
 from llama_index.core.prompts import ChatPromptTemplate
 from llama_index.core.tools import FunctionTool
 from pydantic import BaseModel
+from test_llama_index import CHATS, call
 
 from smartsight import InputError, LowConfidenceError, SmartSight, ToolCall, ToolResult
 from smartsight.messages import videos_in
 from smartsight_integrations.llama_index import SmartSightLLM
-from test_llama_index import CHATS, call
 
 
 class Scene(BaseModel):

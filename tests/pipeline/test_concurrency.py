@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
@@ -188,3 +189,14 @@ def test_chat_many_can_return_errors_in_place(engine, clip):
     assert text.token_ids
     with pytest.raises(VideoError):
         engine.chat_many(conversations)
+
+
+def test_each_conversation_of_many_has_its_own_timeout(engine, clip, monkeypatch):
+    now = [time.monotonic()]
+    monkeypatch.setattr("time.monotonic", lambda: now[0])
+
+    def pass_time(progress):
+        now[0] += 1000 * (progress.stage == "prefilling")
+
+    conversations = [clips.turn(clip, f"Question {number}?") for number in range(4)]
+    assert len(engine.chat_many(conversations, timeout_s=2500, on_progress=pass_time)) == 4
