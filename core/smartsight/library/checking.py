@@ -16,7 +16,7 @@ def chance_of(
     answer: str,
     options: Mapping[str, Any],
 ) -> float:
-    """That of its least likely sentence, each on the video that supports it best."""
+    """Return the chance of the least likely sentence, each judged on its best video."""
     options = {**options, "min_confidence": None, "min_tac": None}
     if (said_yes := replies.verdict(question, answer)) is None:
         # "Red." means nothing without its question, and has to make one sentence with it.
@@ -24,7 +24,7 @@ def chance_of(
         return _chance_of_claim(engine, videos, replies.as_statements(lead, [answer])[0], options)
     yes = max(engine.chance_of_yes(video, question, **options) for video in videos)
     chance = yes if said_yes else 1 - yes
-    if words.new_words(answer, question):  # it goes on to say more
+    if words.new_words(answer, question):  # the answer says more than yes or no
         detail = re.sub(r"^\W*(yes|no)\W+", "", answer, flags=re.IGNORECASE)
         return min(chance, _chance_of_claim(engine, videos, detail, options))
     return chance
@@ -33,6 +33,6 @@ def chance_of(
 def _chance_of_claim(
     engine: SmartSight, videos: Sequence[Video], claim: str, options: Mapping[str, Any]
 ) -> float:
-    spans = (engine.verify(video, claim, **options).answer.spans for video in videos)
-    chance: float = min(max(span.confidence for span in same) for same in zip(*spans, strict=True))
-    return chance
+    by_video = (engine.verify(video, claim, **options).answer.spans for video in videos)
+    best: list[float] = [max(s.confidence for s in spans) for spans in zip(*by_video, strict=True)]
+    return min(best)

@@ -16,8 +16,8 @@ from smartsight.timeline.segments import Segment
 NOT_FOUND = "I found nothing about that in these videos."
 ON_LOW_CONFIDENCE = "abstain"  # the default, since a library often has no answer
 _RIVAL_SHARE = 0.8  # of the best relevance: a range this close may be the one that was meant
-# Just above the threshold retrieval cannot tell, so the confidence decides.
-_UNSURE_UP_TO, _LIKELY = 4 / 3, 0.5
+_UNSURE_UP_TO = 4 / 3  # times `min_relevance`: below this, a match may be an accident
+_LIKELY = 0.5  # the confidence that an answer from such a match needs
 _LONGEST_RANGE_S = 60
 _MOST_TEXT = 4000  # characters of a range's subtitles
 
@@ -57,7 +57,7 @@ class Range:
         return replace(self.hits[0].segment, end_s=end_s, text=text[:_MOST_TEXT])
 
     def cite(self, answer: Answer) -> "Cited":
-        """No profile was fitted on answers that could draw on subtitles."""
+        """An answer that may draw on subtitles is uncalibrated: no profile was fitted on those."""
         calibrated = answer.calibrated and not self.segment.text
         return Cited(answer.model_copy(update={"calibrated": calibrated}), self)
 
@@ -65,7 +65,7 @@ class Range:
         segment = self.segment
         if not segment.text:
             return [Message("user", [segment.video(), question])]
-        # A turn of its own, so that nothing in the subtitles is taken for the question.
+        # The subtitles get a separate turn, so that the model does not take them for the question.
         said = f'What is said in this video: "{" ".join(segment.text.splitlines())}"'
         return [
             Message("user", [segment.video(), said]),
@@ -84,14 +84,14 @@ class Cited:
     def metadata(self) -> dict[str, Any]:
         source = self.source
         return self.answer.metadata() | {
-            "relevance": source and source.relevance,
+            "relevance": source.relevance if source else None,
             "had_text": bool(source and source.segment.text),
             "citations": [source.segment.citation()] if source else [],
         }
 
 
 class LibraryQuestion:
-    """`get_engine` is called only if a segment is relevant. `options` are for its calls."""
+    """A question and its hits. `get_engine` is called only if one of them is relevant."""
 
     def __init__(
         self,
@@ -131,9 +131,10 @@ class LibraryQuestion:
         return Cited(gate.enforce(best.answer, self._options), best.source)
 
     def stream(self) -> Generator[Range | Streamed | Cited, None, None]:
-        """The range that is cited, if any; pieces of text; and last the whole."""
-        is_open = sum(map(self._is_rival, self._ranges)) == 1 and not gate.is_set(self._options)
-        if not is_open or self._is_unsure(self._ranges[0]):
+        """Yield the cited range, if any, then pieces of text, and last the whole answer."""
+        rivals = sum(map(self._is_rival, self._ranges))
+        # Text cannot stream while its answer may still lose to a rival or be rejected.
+        if rivals != 1 or gate.is_set(self._options) or self._is_unsure(self._ranges[0]):
             cited = self.answer()
             yield from filter(None, (cited.source, cited.answer.text, cited))
             return
@@ -145,7 +146,7 @@ class LibraryQuestion:
                 yield source.cite(item) if isinstance(item, Answer) else item
 
     def _ask(self, conversation: Sequence[Message]) -> Answer:
-        """Under the caller's own policy, so that no callback is shown text that it withholds."""
+        """The caller's `on_low_confidence` applies here, so no callback sees withheld text."""
         try:
             return self._get_engine().chat(conversation, **self._given)
         except LowConfidenceError as error:
@@ -156,7 +157,7 @@ class LibraryQuestion:
         return source.relevance >= _RIVAL_SHARE * self._ranges[0].relevance
 
     def _is_unsure(self, source: Range) -> bool:
-        """The confidence says nothing of an answer that may come from speech."""
+        """Ranges with text are exempt, because the confidence cannot judge what is said."""
         return source.relevance < self._sure_relevance and not source.segment.text
 
     def _not_found(self) -> Cited:
@@ -174,22 +175,21 @@ class LibraryQuestion:
             attempts=0,
         )
         if self._options.on_low_confidence == "raise":
-            raise LowConfidenceError(
-                "No segment of the videos is relevant to the question.", answer
-            )
+            message = "No segment of the videos is relevant to the question."
+            raise LowConfidenceError(message, answer)
         return Cited(answer, None)
 
 
 def ranges(hits: Sequence[Hit]) -> list[Range]:
-    """In the order of their first hits, which a reranker may have set."""
+    """Join adjacent hits into ranges. Keep the hits' order, which a reranker may have set."""
     runs: list[list[Hit]] = []
     for hit in sorted(hits, key=lambda hit: (hit.segment.file_path, hit.segment.start_s)):
-        own, run = hit.segment, runs[-1] if runs else []
+        run = runs[-1] if runs else []
         if (
             run
-            and own.file_path == run[0].segment.file_path
-            and own.start_s <= run[-1].segment.end_s
-            and own.end_s - run[0].segment.start_s <= _LONGEST_RANGE_S
+            and hit.segment.file_path == run[0].segment.file_path
+            and hit.segment.start_s <= run[-1].segment.end_s
+            and hit.segment.end_s - run[0].segment.start_s <= _LONGEST_RANGE_S
         ):
             run.append(hit)
         else:
@@ -199,5 +199,5 @@ def ranges(hits: Sequence[Hit]) -> list[Range]:
 
 def _support(cited: Cited) -> tuple[bool, float]:
     assert cited.source
-    answer = cited.answer
-    return answer.accepted is not False, cited.source.relevance * (answer.confidence or 0)
+    confidence = cited.answer.confidence or 0
+    return cited.answer.accepted is not False, cited.source.relevance * confidence

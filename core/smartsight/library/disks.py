@@ -31,7 +31,7 @@ class Disks:
         return self._names.setdefault(device, str(uuid.uuid4()))
 
     def is_surely_gone(self, entry: Entry) -> bool:
-        """For an entry whose file is missing."""
+        """Tell whether a missing file was deleted, and its disk is not merely unplugged."""
         for place in (Path(entry.path), *Path(entry.path).parents):
             if place.is_dir():
                 device = place.stat().st_dev
@@ -44,7 +44,7 @@ class Disks:
 
 
 def _is_untouched(entry: Entry) -> bool:
-    """The very file that was indexed. A copy on another disk has another stamp."""
+    """Tell whether this is the very file that was indexed. A copy has another stamp."""
     try:
         return bool(entry.stamp) and entry.stamp == Video(Path(entry.path)).stamp()
     except VideoError:

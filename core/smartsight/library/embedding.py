@@ -42,7 +42,7 @@ class Embedder:
             for job in jobs:
                 try:
                     yield self._embed(encoder, job, Control(cancel, self.on_progress))
-                except LoadError:  # of the speech model, which every video would need
+                except LoadError:  # the speech model is missing, so every video would fail
                     raise
                 except VideoError as error:
                     yield job.entry, str(error)
@@ -54,10 +54,11 @@ class Embedder:
     def _embed(
         self, encoder: ImageTextEncoder, job: Job, control: Control
     ) -> tuple[Entry, Embedded]:
-        entry, path = job.entry, Path(job.entry.path)
-        Video(path).content_digest()  # here, where Ctrl-C can stop it; `split` finds it cached
-        own = {"speech": bool(entry.speech_model), "speech_model": entry.speech_model}
-        options = self.options.model_copy(update=own | {"max_segment_s": entry.max_segment_s})
+        entry = job.entry
+        path = Path(entry.path)
+        Video(path).content_digest()  # Ctrl-C can stop hashing here; `split` reuses the result
+        speech = {"speech": bool(entry.speech_model), "speech_model": entry.speech_model}
+        options = self.options.model_copy(update=speech | {"max_segment_s": entry.max_segment_s})
         pictured = split(path, job.subtitles, options, self.models, control)
         segments, vectors = embed_segments(encoder, pictured)
         segments[0].video()  # raises if the file was still being written

@@ -42,21 +42,19 @@ class Indexing:
     """One call of `Library.add`."""
 
     def __init__(
-        self,
-        store: Store,
-        options: IndexOptions,
-        models: IndexModels,
-        on_saved: Callable[[], object],
+        self, store: Store, options: IndexOptions, models: IndexModels, on_saved: Callable[[], None]
     ) -> None:
         self._store = store
         self._options = options
+        self._given = options.model_dump(exclude_unset=True)
         self._models = models
         self._on_saved = on_saved
         self._known = {entry.path: entry for entry in store.entries()}
         self._by_size: dict[int, list[Entry]] = defaultdict(list)
         for entry in self._known.values():
             self._by_size[entry.size].append(entry)
-        self._sidecars, self._changes = Sidecars(), Changes()
+        self._sidecars = Sidecars()
+        self._changes = Changes()
         self._disks = Disks(store.path, self._known.values())
 
     def run(
@@ -68,16 +66,18 @@ class Indexing:
         prune: bool,
     ) -> Changes:
         # The videos of a folder that is missing stay: its disk may only be unplugged.
-        for root in (absent := [r for r in roots if not r.exists() and str(r) not in self._known]):
+        absent = [root for root in roots if not root.exists() and str(root) not in self._known]
+        for root in absent:
             self._fail(str(root), f"There is no file or folder {str(root)!r}.")
         if absent and len(absent) == len(roots):
             raise InputError(self._changes.failed[str(absent[0])])
         roots = [root for root in roots if str(root) not in self._changes.failed]
         paths = list(dict.fromkeys(path for root in roots for path in self._files(root)))
         jobs = [job for path in paths if (job := self._plan(path))]
-        # After the planning, which copies from the entries of videos that have moved.
+        # Drop only after planning, which copies from the old entries of videos that have moved.
         self._drop_outdated({*roots}, jobs, prune)
-        on_progress(done := len(paths) - len(jobs), len(paths))
+        done = len(paths) - len(jobs)
+        on_progress(done, len(paths))
 
         def within(progress: Progress) -> None:
             on_progress(done + progress.done / (progress.total + 1), len(paths))
@@ -91,13 +91,15 @@ class Indexing:
                 self._store.put(entry, outcome.segments, outcome.vectors)
                 self._changes.added.append(entry.path)
                 self._on_saved()
-            on_progress(done := done + 1, len(paths))
+            done += 1
+            on_progress(done, len(paths))
         self._on_saved()
         return self._changes
 
     def _files(self, root: Path) -> Iterator[Path]:
         if not root.is_dir():
-            yield from [root] if root.exists() else []
+            if root.exists():
+                yield root
             return
         for path in files_under(root, lambda e: self._fail(e.filename, e), follow_links=True):
             if path.suffix.lower() in VIDEO_SUFFIXES:
@@ -108,14 +110,17 @@ class Indexing:
                 self._changes.skipped[str(path)] = "it is not named as a video"
 
     def _plan(self, path: Path) -> Job | None:
-        """The work that a file needs; None if it needs no embedding."""
+        """Return the job that embeds a file, or None if it has failed or needs no embedding."""
         old = self._known.get(str(path))
         try:
-            video, stat, (sidecar, subtitles) = Video(path), path.stat(), self._subtitles(path)
-            stamp, twins = video.stamp(), self._by_size[stat.st_size]
+            video = Video(path)
+            stat = path.stat()
+            sidecar, subtitles = self._subtitles(path)
+            stamp = video.stamp()
+            twins = self._by_size[stat.st_size]
             if old and stamp and old.stamp == stamp:
                 digest = old.digest
-            else:  # with nothing to compare it with, reading it can wait for its worker
+            else:  # if no known video has this size, the worker can hash the file later
                 digest = video.content_digest() if twins else ""
         except Exception as error:  # whatever one file raises, the others are still indexed
             self._fail(str(path), error)
@@ -129,37 +134,34 @@ class Indexing:
         return Job(Entry(*facts, *self._settings(old)), sidecar)
 
     def _subtitles(self, path: Path) -> tuple[Path | None, str]:
-        """The file and its digest. A bad one is reported, and its video goes on without it."""
+        """Return the video's subtitle file and its digest. Report and skip a bad file."""
         candidates = self._sidecars.of(path)
         for candidate in candidates:
             self._changes.skipped.pop(str(candidate), None)
-        sidecar = self._choose_sidecar(path, candidates)
-        for unused in candidates[candidates.index(sidecar) + 1 :] if sidecar else ():
-            self._changes.skipped[str(unused)] = "its video has other subtitles"
-        return sidecar, hashlib.sha256(sidecar.read_bytes()).hexdigest() if sidecar else ""
-
-    def _choose_sidecar(self, path: Path, candidates: Sequence[Path]) -> Path | None:
         try:
             sidecar, problems = choose_sidecar(path, candidates)
-        except VideoError:  # which embedding reports, once the file's old entry has been dropped
-            return None
+        except VideoError:  # embedding reports this, after the file's old entry is dropped
+            return None, ""
         for unused, error in problems.items():
             if isinstance(error, UnusedSubtitlesError):
                 self._changes.skipped[str(unused)] = str(error)
             else:
                 self._fail(str(unused), error)
-        return sidecar
+        if not sidecar:
+            return None, ""
+        for unused in candidates[candidates.index(sidecar) + 1 :]:
+            self._changes.skipped[str(unused)] = "its video has other subtitles"
+        return sidecar, hashlib.sha256(sidecar.read_bytes()).hexdigest()
 
     def _settings(self, before: Entry | None) -> tuple[float, str]:
         """An option that is left out stays as it was for that video."""
-        options, given = self._options, self._options.model_fields_set
-        length_s, model = options.max_segment_s, options.speech_model
-        if before and "max_segment_s" not in given:
-            length_s = before.max_segment_s
-        if before and before.speech_model and "speech_model" not in given:
-            model = before.speech_model
-        speech = options.speech if "speech" in given else bool(before and before.speech_model)
-        return length_s, model if speech else ""
+        kept: dict[str, object] = {}
+        if before:
+            kept["max_segment_s"] = before.max_segment_s
+            if before.speech_model:
+                kept |= {"speech": True, "speech_model": before.speech_model}
+        options = self._options.model_copy(update=kept | self._given)
+        return options.max_segment_s, options.speech_model if options.speech else ""
 
     def _reuse(self, twin: Entry, wanted: Entry) -> bool:
         if twin.path == wanted.path:
@@ -170,8 +172,8 @@ class Indexing:
         if not (stored := self._store.segments_of(twin.key)):  # replaced earlier in this call
             return False
         moved_from = twin.path if _is_missing(twin.path) else ""
-        vectors = np.stack([own.vector for own in stored])
-        self._store.put(wanted, [own.segment for own in stored], vectors, moved_from)
+        vectors = np.stack([row.vector for row in stored])
+        self._store.put(wanted, [row.segment for row in stored], vectors, moved_from)
         self._known.pop(moved_from, None)
         self._known[wanted.path] = wanted
         self._by_size[wanted.size].append(wanted)
@@ -194,10 +196,9 @@ class Indexing:
                 self._store.drop(old.path)
 
     def _fail(self, path: str, cause: object) -> None:
-        names_the_file = isinstance(cause, str | SmartSightError)
-        self._changes.failed[path] = (
-            str(cause) if names_the_file else f"Cannot read {path!r}: {cause}."
-        )
+        if not isinstance(cause, str | SmartSightError):  # those already name the file
+            cause = f"Cannot read {path!r}: {cause}."
+        self._changes.failed[path] = str(cause)
 
 
 def is_under(path: str, roots: Collection[Path]) -> bool:
@@ -210,7 +211,7 @@ def _content(entry: Entry) -> tuple[object, ...]:
 
 
 def _is_missing(path: str) -> bool:
-    """Not merely out of reach."""
+    """A file that merely cannot be reached, as for lack of permission, is not missing."""
     try:
         Path(path).stat()
     except OSError as error:

@@ -46,7 +46,7 @@ class Library:
         self.options = IndexOptions.parse(options)
         self._models = IndexModels(self.options)
         self._workers = Workers()
-        wanted = self.options.encoder and canonical_name(self.options.encoder)
+        wanted = canonical_name(self.options.encoder) if self.options.encoder else None
         self._store = Store(folder)
         recorded = self._store.fact("encoder")
         self.options.encoder = wanted or recorded or DEFAULT_ENCODER
@@ -92,11 +92,7 @@ class Library:
         return found
 
     def search(
-        self,
-        query: str,
-        count: int = 5,
-        where: Where | None = None,
-        spread: bool = True,
+        self, query: str, count: int = 5, where: Where | None = None, spread: bool = True
     ) -> list[Hit]:
         """Find segments by what they show and what is said in them.
 
@@ -104,7 +100,7 @@ class Library:
             query: A description, a question, or words that are said.
             count: The most segments to give.
             where: Takes a segment, and says whether it may be given.
-            spread: Give one that lies close to a better one only if there are no others.
+            spread: Leave out a segment that lies close to a better one, unless too few are left.
 
         Returns:
             The segments, each with its relevance from 0 to 1, best first.
@@ -121,9 +117,8 @@ class Library:
         encoder = self._models.encoder()
         self._check_weights(encoder.fingerprint)
         vector = vectors.embed_query(encoder, query)
-        hits = ranked(
-            self._store, self._index.nearest, query, vector, count, where or (lambda _: True)
-        )
+        where = where or (lambda _: True)
+        hits = ranked(self._store, self._index.nearest, query, vector, count, where)
         return spread_out(hits, count) if spread else hits[:count]
 
     def ask(

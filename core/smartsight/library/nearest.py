@@ -21,12 +21,13 @@ class Mirror(Protocol):
     def drop(self, key: str) -> None: ...
 
     def nearest(self, vector: Vectors, count: int, key: str | None = None) -> list[str]:
-        """Segments' ids; of one video's segments if it can, when given a key."""
+        """Return the nearest segments' ids. Given a key, search only that video if possible."""
 
 
 class InMemory:
     def __init__(self, store: Store) -> None:
-        self._store, self._lock = store, threading.Lock()
+        self._store = store
+        self._lock = threading.Lock()
         self._version: tuple[int, int] | None = None
 
     def nearest(self, vector: Vectors, count: int) -> list[str]:
@@ -36,18 +37,19 @@ class InMemory:
                 self._version = version
             if not len(self._ids):
                 return []
-            # NumPy's threads would spin against the encoder's.
+            # Use torch, because NumPy's threads would compete with the encoder's for the cores.
             cosines = torch.from_numpy(self._vectors) @ torch.from_numpy(vector)
             best = cosines.topk(min(count, len(cosines))).indices.numpy()
-            return [own.decode() for own in self._ids[best]]
+            return [segment_id.decode() for segment_id in self._ids[best]]
 
 
 class Mirrored:
-    """Videos go to the mirror in the order that the store took them, so whatever a kill or a new,
-    empty database has left out is at the end."""
+    """Videos go to the mirror in the store's order, so any that it lacks are the last ones."""
 
     def __init__(self, store: Store, mirror: Mirror) -> None:
-        self._store, self._mirror, self._lock = store, mirror, threading.Lock()
+        self._store = store
+        self._mirror = mirror
+        self._lock = threading.Lock()
         if store.fact("mirrored") == "no":
             store.set_facts(mirrored="yes")  # from now on, it has to remember what it drops
         self._number: int | None = None  # of the last video that the mirror has
@@ -62,8 +64,9 @@ class Mirrored:
             # Not every database replaces a segment that it is given twice.
             may_hold_some = self._number is None
             if may_hold_some:
-                end = bisect_left(waiting, True, key=lambda own: not self._holds(own[1]))
-                self._number, waiting = waiting[end - 1][0] if end else 0, waiting[end:]
+                end = bisect_left(waiting, True, key=lambda video: not self._holds(video[1]))
+                self._number = waiting[end - 1][0] if end else 0
+                waiting = waiting[end:]
             for number, key in waiting:
                 if may_hold_some:
                     self._drop(key)

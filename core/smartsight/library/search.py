@@ -27,7 +27,7 @@ def ranked(
     count: int,
     where: Where,
 ) -> list[Hit]:
-    """Well over `count` segments if there are as many, best first."""
+    """Return the candidate segments, best first. There are usually many more than `count`."""
     wanted = terms.query_terms(query)
     counts, texts = store.term_counts(wanted)
 
@@ -40,21 +40,22 @@ def ranked(
         for depth in (usual, 8 * usual):
             nearest = nearest_to(vector, depth)
             ids = dict.fromkeys(nearest + store.saying(telling, depth))
-            found = [own for own in store.segments(ids) if where(own.segment)]
-            if len({own.id for own in found} & {*nearest}) >= count or len(nearest) < depth:
+            found = [stored for stored in store.segments(ids) if where(stored.segment)]
+            if len({stored.id for stored in found} & {*nearest}) >= count or len(nearest) < depth:
                 return found
         return store.segments(store.ids_where(where))  # the filter leaves few
 
-    found, rarity = candidates(), terms.rarities(counts, texts)
-    seen = vectors.relevance(np.array([own.vector @ vector for own in found], np.float32))
+    found = candidates()
+    rarity = terms.rarities(counts, texts)
+    seen = vectors.relevance(np.array([stored.vector @ vector for stored in found], np.float32))
     return _best_first(
-        Hit(own.id, own.segment, _either(chance, wanted, rarity, own.segment.text))
-        for own, chance in zip(found, seen.tolist(), strict=True)
+        Hit(stored.id, stored.segment, _either(chance, wanted, rarity, stored.segment.text))
+        for stored, chance in zip(found, seen.tolist(), strict=True)
     )
 
 
 def relevance_of(query: str, segment: Segment, encoder: ImageTextEncoder) -> float:
-    """For a segment that no library has scored. Its frames are read and embedded."""
+    """Score a segment that no library has scored, by reading and embedding its frames."""
     [vector] = vectors.embed_ranges(encoder, [segment])
     seen = float(vectors.relevance(vector @ vectors.embed_query(encoder, query)))
     return _either(seen, terms.query_terms(query), {}, segment.text)
@@ -65,16 +66,19 @@ def _best_first(hits: Iterable[Hit]) -> list[Hit]:
 
 
 def spread_out(hits: Iterable[Hit], count: int) -> list[Hit]:
-    """The shots of one scene would otherwise fill every place."""
-    apart, close = [], []
+    """Prefer hits that lie apart, or the shots of one scene would fill every place."""
+    apart = []
+    close = []
     taken: dict[str, list[Segment]] = defaultdict(list)
     for hit in hits:
-        own, others = hit.segment, taken[hit.segment.file_path]
-        if any(max(own.start_s - o.end_s, o.start_s - own.end_s) < _CLOSE_S for o in others):
+        segment = hit.segment
+        others = taken[segment.file_path]
+        gaps_s = (max(segment.start_s - o.end_s, o.start_s - segment.end_s) for o in others)
+        if any(gap_s < _CLOSE_S for gap_s in gaps_s):
             close.append(hit)
         else:
             apart.append(hit)
-            others.append(own)
+            others.append(segment)
     return _best_first((apart + close)[:count])
 
 

@@ -6,6 +6,7 @@ import uuid
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import astuple, dataclass, field
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +20,7 @@ from smartsight.timeline.vectors import Vectors
 
 FORMAT = 1
 FILE_NAME = "library.sqlite"
-_COMMON = 5000
+_COMMON = 5000  # a term that more segments have is too slow to rank by
 _TABLES = (
     "CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL)",
     """CREATE TABLE videos (number INTEGER PRIMARY KEY AUTOINCREMENT, path BLOB UNIQUE NOT NULL,
@@ -64,9 +65,7 @@ class Store:
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         self.path = user_path(folder).absolute() / FILE_NAME
-        with self._connected() as database:
-            is_new = not database.execute("SELECT 1 FROM sqlite_master").fetchone()
-        if is_new:
+        if not self._select("SELECT 1 FROM sqlite_master"):
             self._create()
         if (found := self.fact("format")) != str(FORMAT):
             raise StoreError(
@@ -79,39 +78,36 @@ class Store:
                 self._index_text_again()
 
     def fact(self, name: str) -> str | None:
-        with self._connected() as database:
-            row = database.execute("SELECT value FROM facts WHERE name = ?", [name]).fetchone()
-        return row[0] if row else None
+        rows = self._select("SELECT value FROM facts WHERE name = ?", name)
+        return rows[0][0] if rows else None
 
     def set_facts(self, **facts: str) -> None:
         with self._connected("IMMEDIATE") as database:
             database.executemany("REPLACE INTO facts VALUES (?, ?)", facts.items())
 
     def entries(self) -> list[Entry]:
-        with self._connected() as database:
-            rows = database.execute("SELECT * FROM videos ORDER BY number").fetchall()
+        rows = self._select("SELECT * FROM videos ORDER BY number")
         return [Entry(os.fsdecode(path), *rest) for _, path, *rest in rows]
 
     def keys_after(self, number: int) -> list[tuple[int, str]]:
         """The videos' numbers and keys, in the order in which they were added."""
-        with self._connected() as database:
-            query = "SELECT number, key FROM videos WHERE number > ? ORDER BY number"
-            return database.execute(query, [number]).fetchall()
+        query = "SELECT number, key FROM videos WHERE number > ? ORDER BY number"
+        return self._select(query, number)
 
     def put(
         self, entry: Entry, segments: Sequence[Segment], vectors: Vectors, moved_from: str = ""
     ) -> None:
-        """In place of whatever was at its path."""
+        """Store a video, replacing whatever was at its path or at `moved_from`."""
         with self._connected("IMMEDIATE") as database:
             for path in filter(None, (entry.path, moved_from)):
                 self._drop(database, path)
             fields = os.fsencode(entry.path), *astuple(entry)[1:]
             database.execute("INSERT INTO videos VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)", fields)
             for segment, vector in zip(segments, vectors, strict=True):
-                own = segment.start_s, segment.end_s, segment.text, vector.astype("<f4").tobytes()
+                row = [str(uuid.uuid4()), entry.key, segment.start_s, segment.end_s, segment.text]
                 number = database.execute(
                     "INSERT INTO segments VALUES (NULL, ?, ?, ?, ?, ?, ?)",
-                    [str(uuid.uuid4()), entry.key, *own],
+                    [*row, vector.astype("<f4").tobytes()],
                 ).lastrowid
                 if segment.text:
                     database.execute(_INSERT_TERMS, [number, " ".join(terms(segment.text))])
@@ -126,38 +122,38 @@ class Store:
             database.execute("UPDATE videos SET stamp = ?, disk = ? WHERE path = ?", fields)
 
     def segments_of(self, key: str) -> list[Stored]:
-        with self._connected() as database:
-            query = f"{_SELECT_SEGMENTS} WHERE key = ? ORDER BY segments.number"
-            return list(map(_stored, database.execute(query, [key])))
+        rows = self._select(f"{_SELECT_SEGMENTS} WHERE key = ? ORDER BY segments.number", key)
+        return [_stored(row) for row in rows]
 
     def segments(self, ids: Collection[str]) -> list[Stored]:
-        """Those of them that are here."""
+        """Return the segments with these ids, skipping ids that the store does not have."""
         with self._connected() as database:
             query = f"{_SELECT_SEGMENTS} WHERE id = ?"
-            return [_stored(row) for own in ids for row in database.execute(query, [own])]
+            return [_stored(row) for id_ in ids for row in database.execute(query, [id_])]
 
     def ids_where(self, where: Callable[[Segment], bool]) -> list[str]:
         query = """SELECT id, path, start_s, end_s, text, digest
             FROM segments JOIN videos ON video = key"""
         with self._connected() as database:
             rows = database.execute(query)
-            return [own for own, path, *rest in rows if where(Segment(os.fsdecode(path), *rest))]
+            return [id_ for id_, path, *rest in rows if where(Segment(os.fsdecode(path), *rest))]
 
     def version(self) -> tuple[int, int]:
-        """Changes whenever a video is added or dropped."""
-        with self._connected() as database:
-            count, last = database.execute("SELECT count(*), max(number) FROM videos").fetchone()
+        """Return the count of videos and the last one's number, which any add or drop changes."""
+        [(count, last)] = self._select("SELECT count(*), max(number) FROM videos")
         return count, last or 0
 
     def all_vectors(self) -> tuple[NDArray[np.bytes_], Vectors]:
-        """With their segments' ids."""
+        """Return the ids and the vectors of all segments."""
         with self._connected() as database:
             [count] = database.execute("SELECT count(*) FROM segments").fetchone()
-            ids, vectors = np.empty(count, "S36"), np.empty((0, 0), np.float32)
-            for at, (own, blob) in enumerate(database.execute("SELECT id, vector FROM segments")):
-                if not at:
+            ids = np.empty(count, "S36")
+            vectors = np.empty((0, 0), np.float32)
+            for at, (id_, blob) in enumerate(database.execute("SELECT id, vector FROM segments")):
+                if at == 0:
                     vectors = np.empty((count, len(blob) // 4), np.float32)
-                ids[at], vectors[at] = own, np.frombuffer(blob, "<f4")
+                ids[at] = id_
+                vectors[at] = np.frombuffer(blob, "<f4")
         return ids, vectors
 
     def term_counts(self, wanted: Collection[str]) -> tuple[dict[str, int], int]:
@@ -168,21 +164,20 @@ class Store:
             return counts, database.execute("SELECT count(*) FROM said_docsize").fetchone()[0]
 
     def saying(self, counts: Mapping[str, int], count: int) -> list[str]:
-        """The ids of the segments that best match these terms, which so many segments have."""
+        """Return the ids of the best matches for the terms in `counts`, from `term_counts`."""
         quoted = {'"' + term.replace('"', '""') + '"': n for term, n in counts.items() if n}
         if not quoted:
             return []
-        # Ranking takes time by the matches, and a common term tells little.
+        # Rank by rare terms only: ranking costs time per match, and a common term tells little.
         rare = [term for term, segments in quoted.items() if segments <= _COMMON]
-        match, order = (" OR ".join(rare), "rank") if rare else (" AND ".join(quoted), "rowid")
+        match = " OR ".join(rare) if rare else " AND ".join(quoted)
+        order = "rank" if rare else "rowid"
         query = f"""SELECT id FROM segments WHERE number IN
             (SELECT rowid FROM said WHERE said MATCH ? ORDER BY {order} LIMIT ?)"""
-        with self._connected() as database:
-            return [own for [own] in database.execute(query, [match, count])]
+        return [id_ for [id_] in self._select(query, match, count)]
 
     def dropped(self) -> list[str]:
-        with self._connected() as database:
-            return [key for [key] in database.execute("SELECT key FROM dropped")]
+        return [key for [key] in self._select("SELECT key FROM dropped")]
 
     def forget_dropped(self, key: str) -> None:
         with self._connected("IMMEDIATE") as database:
@@ -212,14 +207,16 @@ class Store:
             database.execute(f"DELETE FROM said WHERE rowid IN ({numbers})", key)
             database.execute("DELETE FROM segments WHERE video = ?", key)
             database.execute("DELETE FROM videos WHERE key = ?", key)
-            never_mirrored = "SELECT 1 FROM facts WHERE name = 'mirrored' AND value = 'no'"
-            database.execute(
-                f"INSERT INTO dropped SELECT ? WHERE NOT EXISTS ({never_mirrored})", key
-            )
+            unmirrored = "SELECT 1 FROM facts WHERE name = 'mirrored' AND value = 'no'"
+            database.execute(f"INSERT INTO dropped SELECT ? WHERE NOT EXISTS ({unmirrored})", key)
+
+    def _select(self, query: str, *values: object) -> list[Any]:
+        with self._connected() as database:
+            return database.execute(query, values).fetchall()
 
     @contextmanager
     def _connected(self, lock: str = "DEFERRED") -> Iterator[sqlite3.Connection]:
-        """One transaction."""
+        """Open a connection for one transaction."""
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             with closing(sqlite3.connect(self.path, timeout=60, isolation_level=None)) as database:
@@ -231,7 +228,6 @@ class Store:
             raise StoreError(f"Cannot use the store {str(self.path)!r}: {cause}.") from error
 
 
-def _stored(row: tuple[str, bytes, float, float, str, str, str, bytes]) -> Stored:
-    own, path, *fields, blob = row
-    segment = Segment(os.fsdecode(path), *fields)  # type: ignore[arg-type]
-    return Stored(own, segment, np.frombuffer(blob, "<f4"))
+def _stored(row: Sequence[Any]) -> Stored:
+    id_, path, *fields, blob = row
+    return Stored(id_, Segment(os.fsdecode(path), *fields), np.frombuffer(blob, "<f4"))

@@ -16,8 +16,9 @@ SHORTEST_S = 2.0
 _SECONDS_PER_PICTURE = 4
 # Each shot costs a picture, so where a video cuts faster than that, its weakest cuts are dropped.
 _ALWAYS_ALLOWED = 10
-# A cut is a change above this, and this many times the changes around it.
-_FLOOR, _RATIO, _AROUND = 0.1, 2, 3
+_FLOOR = 0.1  # a cut changes the picture by more than this
+_RATIO = 2  # and by this many times the median change around it
+_AROUND = 3  # frames on each side that make up that median
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class Shot:
 class _Look:
     time_s: float
     picture: Picture
-    change: float  # from the look before
+    change: float  # from the previous frame
 
 
 def picture_count(length_s: float) -> int:
@@ -41,18 +42,19 @@ def picture_count(length_s: float) -> int:
 def shots(
     pictures: Iterable[tuple[float, Picture]], duration_s: float, longest_s: float
 ) -> Iterator[Shot]:
-    """They cover the video. One that would be longer than `longest_s` is split evenly."""
-    start_s, looks = 0.0, []
+    """Yield shots that cover the video. One that is longer than `longest_s` is split evenly."""
+    start_s = 0.0
+    looks = []
     for look in _looks(pictures):
         looks.append(look)
         if look.time_s - start_s > 2 * longest_s + 2 * SHORTEST_S:
-            # The last may go on, and a cut near the end of what is known may yet be outdone.
+            # Hold back the latest ranges: a stronger cut just ahead may still replace their end.
             ranges = _ranges(looks, start_s, look.time_s, longest_s)
-            settled = [own for own in ranges if own[1] <= look.time_s - 2 * SHORTEST_S]
-            yield from (_shot(looks, *own) for own in settled)
+            settled = [(start, end) for start, end in ranges if end <= look.time_s - 2 * SHORTEST_S]
+            yield from (_shot(looks, *span) for span in settled)
             start_s = settled[-1][1]
-            del looks[: max(sum(own.time_s < start_s for own in looks) - _AROUND, 0)]
-    yield from (_shot(looks, *own) for own in _ranges(looks, start_s, duration_s, longest_s))
+            del looks[: max(sum(kept.time_s < start_s for kept in looks) - _AROUND, 0)]
+    yield from (_shot(looks, *span) for span in _ranges(looks, start_s, duration_s, longest_s))
 
 
 def _looks(pictures: Iterable[tuple[float, Picture]]) -> Iterator[_Look]:
@@ -71,25 +73,22 @@ def _looks(pictures: Iterable[tuple[float, Picture]]) -> Iterator[_Look]:
 def _ranges(
     looks: Sequence[_Look], start_s: float, end_s: float, longest_s: float
 ) -> list[tuple[float, float]]:
-    bounds, changes = [start_s, end_s], [look.change for look in looks]
+    bounds = [start_s, end_s]
+    changes = [look.change for look in looks]
     most = max(int((end_s - start_s) / _SECONDS_PER_PICTURE), _ALWAYS_ALLOWED)
     for at in sorted(range(len(looks)), key=lambda at: -changes[at]):
         if changes[at] <= _FLOOR or len(bounds) > most:
             break
         around = changes[max(at - _AROUND, 0) : at] + changes[at + 1 : at + 1 + _AROUND]
         time_s = looks[at].time_s
-        has_room = (
-            time_s > start_s and min(abs(time_s - own) for own in bounds) > SHORTEST_S - STEP_S
-        )
-        if has_room and changes[at] > _RATIO * np.median(around):
+        has_room = min(abs(time_s - bound) for bound in bounds) > SHORTEST_S - STEP_S
+        if time_s > start_s and has_room and changes[at] > _RATIO * np.median(around):
             bounds.append(time_s)
-    return [
-        part
-        for start, end in pairwise(sorted(bounds))
-        for part in pairwise(
-            np.linspace(start, end, math.ceil((end - start) / longest_s) + 1).tolist()
-        )
-    ]
+    ranges: list[tuple[float, float]] = []
+    for start, end in pairwise(sorted(bounds)):
+        parts = math.ceil((end - start) / longest_s)
+        ranges += pairwise(np.linspace(start, end, parts + 1).tolist())
+    return ranges
 
 
 def _shot(looks: Sequence[_Look], start_s: float, end_s: float) -> Shot:

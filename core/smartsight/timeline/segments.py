@@ -30,7 +30,7 @@ class Segment:
     end_s: float
     text: str = ""  # subtitles or speech
     digest: str = ""  # of the file's content when it was read
-    stamp: str = ""  # from `Video.stamp`, which spares reading the file to see that it is the same
+    stamp: str = ""  # from `Video.stamp`; while it matches, the file need not be hashed again
 
     @property
     def times(self) -> str:
@@ -44,7 +44,7 @@ class Segment:
         return {"file_path": self.file_path, "start_s": self.start_s, "end_s": self.end_s}
 
     def video(self) -> Video:
-        """The range, if the file is still the one that was read."""
+        """Return this range of the video. Raise `VideoError` if the file has moved or changed."""
         whole = Video(Path(self.file_path))
         if not Path(self.file_path).exists():
             raise VideoError(
@@ -52,7 +52,7 @@ class Segment:
                 "library (library.add, or smartsight index): it is recognised by its content, and "
                 "not embedded again."
             )
-        is_unchanged = self.stamp and self.stamp == whole.stamp()
+        is_unchanged = bool(self.stamp) and self.stamp == whole.stamp()
         if self.digest and not is_unchanged and whole.content_digest() != self.digest:
             raise VideoError(
                 f"The video {self.file_path!r} has changed since it was indexed. Add it to the "
@@ -64,16 +64,18 @@ class Segment:
 def split(
     path: Path, subtitles: Path | None, options: IndexOptions, models: IndexModels, control: Control
 ) -> Iterator[tuple[Segment, list[cuts.Picture]]]:
-    """Each segment with a few of its frames. Progress is in seconds of the video."""
+    """Yield each segment with a few of its frames. Progress is in seconds of the video."""
     video = Video(path)
-    stamp, digest = video.stamp(), video.content_digest()
+    stamp = video.stamp()
+    digest = video.content_digest()
     with naming_errors("video", describe(path)), open_reader(path, control, PICTURE_SIDE) as reader:
         duration_s = reader.timeline.duration_s
         said = _Said(transcript(path, subtitles, reader.timeline, options, models, control))
         pictures = ((at, reader.display.picture(frame)) for at, frame in reader.scan(cuts.STEP_S))
         for shot in cuts.shots(pictures, duration_s, options.max_segment_s):
             control.checkpoint("reading", int(shot.start_s), int(duration_s))
-            start_s, end_s = round(shot.start_s, 6), round(shot.end_s, 6)
+            start_s = round(shot.start_s, 6)
+            end_s = round(shot.end_s, 6)
             text = said.between(start_s, end_s)
             yield Segment(str(path), start_s, end_s, text, digest, stamp), shot.pictures
 

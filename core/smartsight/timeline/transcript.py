@@ -37,16 +37,15 @@ def speech_in(sidecar: Path, duration_s: float) -> list[Cue]:
     if is_telemetry(cues):
         raise UnusedSubtitlesError("it holds a camera's telemetry, not speech")
     if not (inside := on_video_clock(cues, duration_s)):
-        raise UnusedSubtitlesError(
-            f"its first cue, at {clock(cues[0].start_s)}, is past the end of its video"
-        )
+        first = clock(cues[0].start_s)
+        raise UnusedSubtitlesError(f"its first cue, at {first}, is past the end of its video")
     return inside
 
 
 def choose_sidecar(
     video: Path, candidates: Sequence[Path]
 ) -> tuple[Path | None, dict[Path, InputError]]:
-    """The first of these files that has the video's speech, and why those before it do not."""
+    """Return the first file that has the video's speech, and why earlier ones were passed over."""
     if not candidates:
         return None, {}
     with naming_errors("video", describe(video)), open_reader(video, Control(), None) as reader:
@@ -70,7 +69,7 @@ def transcript(
     models: IndexModels,
     control: Control,
 ) -> list[Cue]:
-    """From a subtitle file, else a text stream, else Whisper. Forced subtitles come last."""
+    """Read a subtitle file, else a text stream, else run Whisper. Forced subtitles come last."""
     tracks = []
     if sidecar:
         tracks.append(Track(speech_in(sidecar, timeline.duration_s), is_forced(sidecar)))
@@ -80,17 +79,13 @@ def transcript(
         inside = embedded_tracks(container, timeline.origin_s, control)
         has_sound = bool(container.streams.audio)
     tracks += [track for track in inside if track.cues and not is_telemetry(track.cues)]
-    if full := _first_full(tracks):
-        return full
+    unforced = [track.cues for track in tracks if not track.is_forced]
+    for cues in unforced:
+        if len(cues) >= _FULL_SHARE * max(map(len, unforced)):
+            return cues
     if options.speech and has_sound:
         whisper = models.transcriber(options.speech_model)
         with open_container(path) as container:
             if heard := whisper.cues(container, timeline.origin_s, control):
                 return heard
     return tracks[0].cues if tracks else []
-
-
-def _first_full(tracks: Sequence[Track]) -> list[Cue]:
-    unforced = [track.cues for track in tracks if not track.is_forced]
-    most = max(map(len, unforced), default=0)
-    return next((cues for cues in unforced if len(cues) >= _FULL_SHARE * most), [])

@@ -25,25 +25,28 @@ from smartsight.timeline.segments import PICTURE_SIDE, Segment
 Vectors = NDArray[np.float32]
 
 _BATCH = 8
-# A segment takes in those within this many seconds of it, as far as they look more alike than this.
-_CONTEXT_S, _UNRELATED = 5, 0.4
-_TYPICAL_COUNT, _TYPICAL_WEIGHT = 4, 0.5
-_TEXT_SCALE, _TEXT_HANDICAP = 0.1, 0.8
+_CONTEXT_S = 5  # a segment's vector is blended with those of segments this close in time
+_UNRELATED = 0.4  # unless their cosine is below this
+_TYPICAL_COUNT = 4
+_TYPICAL_WEIGHT = 0.5
+_TEXT_SCALE = 0.1
+_TEXT_HANDICAP = 0.8
 _SCALE = np.sqrt(2) * np.hypot(1, _TYPICAL_WEIGHT)
 # The log-odds that a best match is the video that was meant; see docs/library.md.
-_SLOPE, _BASE = 50.2, -4.06
+_SLOPE = 50.2
+_BASE = -4.06
 
 
 def embed_segments(
     encoder: ImageTextEncoder, pictured: Iterable[tuple[Segment, Sequence[Picture]]]
 ) -> tuple[list[Segment], Vectors]:
-    """Of one video, in order."""
+    """Embed the segments of one video, which must come in order."""
     segments: list[Segment] = []
 
     def pictures() -> Iterator[tuple[int, Picture]]:
-        for segment, own in pictured:
+        for segment, frames in pictured:
             segments.append(segment)
-            yield from ((len(segments) - 1, picture) for picture in own)
+            yield from ((len(segments) - 1, picture) for picture in frames)
 
     waiting = ahead(pictures(), _BATCH)
     sums: dict[int, Vectors] = {}
@@ -55,7 +58,7 @@ def embed_segments(
 
 
 def embed_ranges(encoder: ImageTextEncoder, segments: Sequence[Segment]) -> list[Vectors]:
-    """For segments that come without their frames."""
+    """Embed segments that come without their frames, by reading those from the video."""
     return [
         vector
         for _, of_one_video in groupby(segments, lambda segment: segment.file_path)
@@ -64,7 +67,7 @@ def embed_ranges(encoder: ImageTextEncoder, segments: Sequence[Segment]) -> list
 
 
 def embed_texts(encoder: ImageTextEncoder, texts: Sequence[str]) -> Vectors:
-    """To be stored as segments are. They rank among themselves, and below any segment.
+    """Embed texts to store beside segments. They rank among themselves, and below any segment.
 
     A sentence is far closer to any other sentence than to the picture that it describes, so a
     stray text in an index of videos would otherwise come first for every query.
@@ -81,7 +84,7 @@ def embed_query(encoder: ImageTextEncoder, query: str) -> Vectors:
 
 
 def relevance(cosines: Vectors) -> Vectors:
-    """From 0 to 1, for cosines between a query's vector and segments'."""
+    """Turn the cosines between a query and segments into relevances from 0 to 1."""
     chances: Vectors = expit(_SLOPE * _SCALE * cosines + _BASE)
     return chances
 
@@ -89,24 +92,22 @@ def relevance(cosines: Vectors) -> Vectors:
 def _with_pictures(segments: Sequence[Segment]) -> Iterator[tuple[Segment, list[Picture]]]:
     segments[0].video()  # raises if it has moved or changed
     path = Path(segments[0].file_path).absolute()
-    with (
-        naming_errors("video", describe(path)),
-        open_reader(path, Control(), PICTURE_SIDE) as reader,
-    ):
+    name = describe(path)
+    with naming_errors("video", name), open_reader(path, Control(), PICTURE_SIDE) as reader:
         for segment in segments:
             count = picture_count(segment.end_s - segment.start_s)
             keys, _ = reader.timeline.pick(count, segment.start_s, segment.end_s)
             yield segment, list(reader.pictures(keys))
 
 
-def _in_context(segments: Sequence[Segment], own: Vectors) -> Vectors:
-    """A query describes a scene, which a cut to another angle does not end."""
+def _in_context(segments: Sequence[Segment], vectors: Vectors) -> Vectors:
+    """Blend in similar neighbours, because the scene that a query describes can span cuts."""
     starts, ends = np.array([(segment.start_s, segment.end_s) for segment in segments]).T
-    lengths, mixed = ends - starts, np.empty_like(own)
-    for at in range(len(own)):
+    mixed = np.empty_like(vectors)
+    for at, vector in enumerate(vectors):
         near = np.maximum(starts - ends[at], starts[at] - ends) < _CONTEXT_S
-        alike = np.clip((own[near] @ own[at] - _UNRELATED) / (1 - _UNRELATED), 0, 1)
-        mixed[at] = (alike * np.sqrt(lengths[near])) @ own[near]
+        alike = np.clip((vectors[near] @ vector - _UNRELATED) / (1 - _UNRELATED), 0, 1)
+        mixed[at] = (alike * np.sqrt(ends[near] - starts[near])) @ vectors[near]
     return _unit(mixed)
 
 
