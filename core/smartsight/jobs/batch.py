@@ -97,23 +97,23 @@ def _ask(lazy: LazyEngine, video: Video, row: Row) -> Result:
 
 
 def _finished(journal: Journal, stamps: dict[str, Any], settings: str) -> dict[str, Result]:
-    """The saved answers that still hold, those of rows that have left the list included."""
+    """Return the saved answers that still hold, even those whose rows have left the list."""
     kept: dict[str, Result] = {}
-    name, saved = repr(str(journal.path)), list(journal.rows())
+    name = repr(str(journal.path))
+    saved = list(journal.rows())
     if not saved and journal.path.exists():
-        # Only a first result that was cut off may be dropped.
+        # A file with no whole row is overwritten only if it starts like a result that was cut off.
         with journal.path.open("rb") as file:
             opening = file.read(2**20).strip()
         if opening.endswith(b"}") or not b'{"id":'.startswith(opening[:6]):
-            saved = [{}]
+            saved = [{}]  # the loop below refuses this
     for result in saved:
         if not isinstance(stamp := result.get("batch"), dict):
             raise InputError(f"{name} holds something other than batch results. Save elsewhere.")
-        if stamp.get("format") != FORMAT:
-            raise InputError(
-                f"{name} has format {stamp.get('format')}; this release reads {FORMAT}."
-            )
-        kept.pop(key := str(result["id"]), None)  # of two results with one id, the later counts
+        if (found := stamp.get("format")) != FORMAT:
+            raise InputError(f"{name} has format {found}; this release reads {FORMAT}.")
+        key = str(result["id"])
+        kept.pop(key, None)  # of two results with one id, the later counts
         if "error" in result:
             continue
         if stamp["settings"] != settings:
@@ -144,14 +144,11 @@ def _fingerprints(engines: Sequence[LazyEngine]) -> Iterator[str]:
 
 
 def _settings_digest(lazy: LazyEngine) -> str:
-    """Of what can change an answer. Defaults are left out, so that a new option changes nothing."""
-    settings = {
-        "model": lazy.name,
-        **lazy.load_options.model_dump(
-            include={"dtype", "quantize", "revision"}, exclude_none=True
-        ),
-        **lazy.options.model_dump(exclude={*NO_EFFECT_ON_ANSWERS}, exclude_defaults=True),
-    }
-    if path := lazy.options.calibration:  # by its content, which fitting again changes
+    """Hash what can change an answer. Defaults are left out, so a new option changes nothing."""
+    weights = {"dtype", "quantize", "revision"}
+    loaded = lazy.load_options.model_dump(include=weights, exclude_none=True)
+    asked = lazy.options.model_dump(exclude={*NO_EFFECT_ON_ANSWERS}, exclude_defaults=True)
+    settings = {"model": lazy.name, **loaded, **asked}
+    if path := lazy.options.calibration:  # hash its content, which a new fit changes
         settings["calibration"] = Profile.load(path).model_dump_json(exclude_defaults=True)
     return hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:16]

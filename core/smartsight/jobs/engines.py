@@ -17,14 +17,16 @@ Model = str | os.PathLike[str] | SmartSight
 
 class LazyEngine:
     def __init__(self, model: Model, options: Mapping[str, Any] = {}) -> None:
-        self._model, answering = model, dict(options)
+        self._model = model
+        answering = dict(options)
         self.load_options = LoadOptions.take(answering)
         if isinstance(model, SmartSight):
             if given := self.load_options.model_fields_set:
                 raise InputError(f"The engine is already loaded; leave out {', '.join(given)}.")
-            self.load_options, answering = model.load_options, dict(model.options) | answering
+            self.load_options = model.load_options
+            answering = dict(model.options) | answering
         self.options = Options.parse(answering)
-        # A worker can have another working folder.
+        # Make paths absolute, because a worker can have another working folder.
         self.name = canonical_name(model.model_name if isinstance(model, SmartSight) else model)
         for name in ("calibration", "media_root"):
             if (path := getattr(self.options, name)) is not None:
@@ -38,5 +40,5 @@ class LazyEngine:
 
 
 def seed_for(row_id: object, options: Options) -> int:
-    """So that a row's answer depends neither on its place nor on its worker."""
+    """Seed by the row's id, so that its answer depends neither on its place nor on its worker."""
     return int.from_bytes(hashlib.sha256(f"{options.seed or 0} {row_id}".encode()).digest()[:4])

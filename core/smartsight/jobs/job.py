@@ -33,14 +33,14 @@ R = TypeVar("R")
 
 
 class Version(NamedTuple):
-    """What a saved result is a result of."""
+    """The digests of the row and the video that a saved result came from."""
 
     row: str  # the digest of the row as it was written
     video: str  # empty for a URL or a missing file, which cannot be checked
 
     def still_holds(self, now: "Version") -> bool:
-        is_other_video = self.video and now.video and self.video != now.video
-        return self.row == now.row and not is_other_video
+        is_same_video = not self.video or not now.video or self.video == now.video
+        return self.row == now.row and is_same_video
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Job(Generic[Q, R]):
 
     lazy: LazyEngine
     ask: Callable[[LazyEngine, Video, Q], R]
-    reads_ahead = True  # so a runner does well to give it a few groups at a time
+    reads_ahead = True  # tells a runner to pass several groups at a time
 
     def video_digests(self, questions: Iterable[Q]) -> dict[str, str]:
         return {source: self._digest(source) for source in {q.video for q in questions}}
@@ -68,7 +68,7 @@ class Job(Generic[Q, R]):
             on_progress(done, total)
 
     def __call__(self, groups: Sequence[Sequence[Q]]) -> Iterator[tuple[Q, R | str]]:
-        """The part that a runner may run in another process. The next video is read meanwhile."""
+        """Answer each group while the next video is read. This may run in another process."""
         engine = self.lazy.engine
         cancel = threading.Event()
 
@@ -93,7 +93,7 @@ class Job(Generic[Q, R]):
     def _ask(self, video: Video, question: Q) -> R | str:
         try:
             return self.ask(self.lazy, video, question)
-        except LoadError:  # of a second model, which every row would need
+        except LoadError:  # an auxiliary model is missing, so every row would fail
             raise
         except Exception as error:
             return cause_of(error)

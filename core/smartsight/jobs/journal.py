@@ -29,7 +29,7 @@ class Journal:
 
     @contextmanager
     def writing(self) -> Iterator[None]:
-        """Sole use of the file."""
+        """Lock the file against other processes."""
         if self.path.exists() and not self.path.is_file():
             raise InputError(f"Results go in a file, and {str(self.path)!r} is not one.")
         self.path.parent.mkdir(parents=True, exist_ok=True)
@@ -41,13 +41,17 @@ class Journal:
 
     def append(self, row: BaseModel | Mapping[str, Any]) -> None:
         with naming_path(self.path), self.path.open("a+b") as file:
-            self._drop_unfinished_line(file)
+            if file.tell():
+                file.seek(-1, os.SEEK_END)
+                if file.read(1) != b"\n":  # a kill in mid-write left an unfinished line
+                    file.seek(0)
+                    file.truncate(sum(len(line) for line in file if line.endswith(b"\n")))
             file.write(_line(row))
             file.flush()
             os.fsync(file.fileno())
 
     def replace(self, rows: Iterable[BaseModel | Mapping[str, Any]]) -> None:
-        """All at once: a kill or a full disk leaves the file as it was."""
+        """Rewrite the file atomically: a kill or a full disk leaves the file as it was."""
         with replacing(self.path) as file:
             file.writelines(map(_line, rows))
 
@@ -60,16 +64,10 @@ class Journal:
             raise InputError(f"{self.path}, line {number}: this is not a row of results.")
         return row
 
-    @staticmethod
-    def _drop_unfinished_line(file: Any) -> None:
-        """What a kill in mid-write leaves."""
-        if file.tell() and file.seek(-1, os.SEEK_END) >= 0 and file.read(1) != b"\n":
-            file.seek(0)
-            file.truncate(sum(len(line) for line in file if line.endswith(b"\n")))
-
 
 def _line(row: BaseModel | Mapping[str, Any]) -> bytes:
-    text = (
-        row.model_dump_json() if isinstance(row, BaseModel) else json.dumps(row, ensure_ascii=False)
-    )
+    if isinstance(row, BaseModel):
+        text = row.model_dump_json()
+    else:
+        text = json.dumps(row, ensure_ascii=False)
     return text.encode(errors="backslashreplace") + b"\n"

@@ -47,21 +47,23 @@ def ask(lazy: LazyEngine, video: Video, item: Item, plan: Plan) -> Record:
     said: int | None
     if item.claim is not None:
         answer = engine.verify(video, item.claim, all_signals=True, **options).answer
-        said, methods = _claim_verdicts(item, answer)
-        grade = methods["default"]
+        said = int((answer.confidence or 0) >= 0.5)
+        greedy = int(answer.signals["self_check"] > 0)
+        grade = Grade(right=said == item.truth)
+        methods = {"greedy": Grade(right=greedy == item.truth), "default": grade}
     else:
-        prompt, choices = (
-            (item.question or "", item.choices) if constrained else (_prompt(item, plan), ())
-        )
+        prompt = (item.question or "") if constrained else _prompt(item, plan)
+        choices = item.choices if constrained else ()
         messages = [Message("user", [*shown, prompt])]
         answer = engine.chat(messages, choices=choices, all_signals=True, **options)
-        said, grade = grader.said(answer.text), grader.grade(answer.text)
+        said = grader.said(answer.text)
+        grade = grader.grade(answer.text)
         texts = _greedy_among(answer, engine, constrained)
         if plan.compare:
             texts = _other_methods(engine, shown, _prompt(item, plan), options)
         methods = {name: grader.grade(text) for name, text in texts.items()} | {"default": grade}
     assert answer.confidence is not None
-    is_open = item.kind == answer.kind == "open"
+    is_open = item.kind == "open" and answer.kind == "open"
     return Record(
         id=item.id,
         digest=item.digest(),
@@ -95,13 +97,12 @@ def _prompt(item: Item, plan: Plan) -> str:
 
 
 def _greedy_among(answer: Answer, engine: SmartSight, constrained: bool) -> dict[str, str]:
-    """The greedy answer, where it came at no cost."""
-    first = answer.candidates[0]
+    """Return the greedy answer if it is already among the candidates."""
     if constrained:
         return {"greedy": max(answer.candidates, key=lambda choice: choice.logprobs).text}
     # An open answer's greedy rival may have been stopped early, and is graded as it was compared.
     is_greedy = engine.options.selection == "auto" and answer.kind != "open" and answer.winner == 0
-    return {"greedy": first.text} if is_greedy else {}
+    return {"greedy": answer.candidates[0].text} if is_greedy else {}
 
 
 def _other_methods(
@@ -111,8 +112,7 @@ def _other_methods(
     options = options | {"min_confidence": None, "min_tac": None, "choices": ()}
     count = engine.options.num_candidates + 1
     greedy, *samples = engine.candidates([Message("user", [*shown, prompt])], count, **options)
-    texts = {"greedy": greedy.text}
-    texts["random sample"] = samples[0].text
+    texts = {"greedy": greedy.text, "random sample": samples[0].text}
     logprobs = [sum(sample.logprobs) for sample in samples]
     for name, score in _SCORES.items():
         scores = [score(s.tac, s.early_tac) for s in samples if s.tac and s.early_tac]
@@ -120,14 +120,6 @@ def _other_methods(
     options["temperature"] = 0
     blind = engine.chat([Message("user", prompt)], **options)
     return texts | {"no video": blind.text}
-
-
-def _claim_verdicts(item: Item, answer: Answer) -> tuple[int, dict[str, Grade]]:
-    said, greedy = int((answer.confidence or 0) >= 0.5), int(answer.signals["self_check"] > 0)
-    return said, {
-        "greedy": Grade(right=greedy == item.truth),
-        "default": Grade(right=said == item.truth),
-    }
 
 
 def _words(answer: Answer, grader: Grader) -> list[Word]:

@@ -19,12 +19,12 @@ FOLDS = 10
 
 
 def survey_profile(rule: Rule = "support") -> Profile:
-    """To gather records under: candidates run far enough for every rule to be compared."""
+    """Return a profile under which candidates run far enough to compare every rule."""
     return general().model_copy(update={"rule": rule, "compared_tokens": COMPARED_TOKENS})
 
 
 def fit(header: Header, records: Sequence[Record], source: str = "") -> Profile:
-    """Its rule is the one that the answers were given under, for which alone the formulas hold."""
+    """Fit a profile. It keeps the records' rule, because the formulas hold only for that rule."""
     profile = _fit(header, records, MIN_EXAMPLES).model_copy(update={"source": source})
     if not profile.formulas.keys() - {"word"}:
         reasons = " ".join(unused_rows(records)) or "There are no rows."
@@ -60,12 +60,11 @@ def _why_not_fitted(rows: Sequence[Record]) -> str:
 
 
 def _of_kind(records: Sequence[Record], kind: str) -> list[Record]:
-    return [record for record in records if record.kind == record.asked_as == kind]
+    return [record for record in records if record.kind == kind and record.asked_as == kind]
 
 
 def cross_validate(header: Header, records: Sequence[Record]) -> list[Record]:
-    """Each record as judged by a profile that was fitted, its signals and its rule chosen too,
-    without that record's clip."""
+    """Judge each record by a profile whose signals, weights and rule never saw its clip."""
     clips = list(dict.fromkeys(record.clip for record in records))
     folds = dict(zip(clips, np.random.default_rng(0).permutation(len(clips)) % FOLDS, strict=True))
     judged = []
@@ -112,15 +111,11 @@ def _fit(header: Header, records: Sequence[Record], minimum: int) -> Profile:
     add("choice", [Example(r.alternatives, r.truth or 0) for r in of("choice")])
     for kind in ("yes_no", "claim"):
         add(kind, [binary(r.signals, bool(r.truth)) for r in of(kind)])
-    add(
-        "word",
-        [binary(w.signals, w.supported) for r in of("open") for w in r.words if r.has_references],
-    )
+    words = [word for r in of("open") if r.has_references for word in r.words]
+    add("word", [binary(word.signals, word.supported) for word in words])
     word_formula = formulas.get("word") or profile_for(header.weights, None).formula("word")
-    add(
-        "open",
-        [binary(open_signals(r.as_trace(), word_formula), r.grade.right) for r in of("open")],
-    )
+    answers = [binary(open_signals(r.as_trace(), word_formula), r.grade.right) for r in of("open")]
+    add("open", answers)
     return Profile(
         **header.model_dump(include={"model", "weights", "settings", "encoder", "compared_tokens"}),
         rule=header.rule,
@@ -130,8 +125,8 @@ def _fit(header: Header, records: Sequence[Record], minimum: int) -> Profile:
 
 
 def best_rule(header: Header, records: Sequence[Record], minimum: int = MIN_EXAMPLES) -> Rule:
-    """The highest word F1, less a standard error, so that greedy decoding wins unless another
-    rule is clearly better. With too few rows to measure any, the model's own."""
+    """Pick the rule with the best word F1 less one standard error, so that greedy decoding wins
+    unless another is clearly better. With too few rows, keep the model's default rule."""
     if not header.compared_tokens or header.settings.selection != "auto":
         return header.rule  # the candidates did not run far enough to tell
     records = [record for record in records if record.candidates and record.has_references]

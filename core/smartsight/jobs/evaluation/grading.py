@@ -23,14 +23,15 @@ _MATCHING = {
     "content": ("sentence-transformers/all-MiniLM-L6-v2", 0.6),
     "vript-hal": ("sentence-transformers/all-mpnet-base-v2", 0.5),
 }
-_EXACT = {*words.NUMBERS, *words.COLOURS}  # each of these lies close to all the others
+_EXACT = {*words.NUMBERS, *words.COLOURS}  # their embeddings are too alike to tell them apart
 
 
 class Grader:
     """`tagger` is the spaCy pipeline that Vript-HAL's rule finds nouns and verbs with."""
 
     def __init__(self, item: Item, tagger: str = DEFAULT_TAGGER) -> None:
-        self._item, self._tagger = item, tagger
+        self._item = item
+        self._tagger = tagger
         self._references = self._words(" . ".join(item.supporting_texts), "")
 
     def said(self, text: str) -> int | None:
@@ -71,7 +72,7 @@ class Grader:
         return list(dict.fromkeys(found))
 
     def _matches(self, claimed: Sequence[str]) -> Tensor:
-        """[claimed, reference]"""
+        """Return whether each claimed word (a row) matches each reference word (a column)."""
         if not claimed or not self._references:
             return torch.zeros(len(claimed), len(self._references), dtype=torch.bool)
         name, threshold = _MATCHING[self._item.word_rule]

@@ -13,7 +13,7 @@ _RESAMPLES = 1000
 
 
 class Estimate(NamedTuple):
-    """With its 95% interval and standard error."""
+    """A figure with its 95% interval and standard error."""
 
     value: float
     low: float
@@ -23,7 +23,8 @@ class Estimate(NamedTuple):
 
 def auroc(scores: Array, truths: Array) -> float:
     """The chance that a true case outscores a false one; NaN without both."""
-    positives, negatives = truths.sum(), (1 - truths).sum()
+    positives = truths.sum()
+    negatives = (1 - truths).sum()
     if not positives or not negatives:
         return np.nan
     ranks = rankdata(scores) @ truths
@@ -42,14 +43,11 @@ def calibration_error(confidences: Array, truths: Array) -> float:
 
 
 def coverage_curve(confidences: Array, truths: Array) -> tuple[Array, Array, Array]:
-    """For each threshold from the highest down: it, the count accepted, and the count right."""
+    """Return the thresholds, highest first, and for each the counts accepted and right."""
     order = np.argsort(-confidences, kind="stable")
     last_of_tie = np.flatnonzero(np.diff(confidences[order], append=-np.inf))
-    return (
-        confidences[order][last_of_tie],
-        (last_of_tie + 1).astype(np.float64),
-        truths[order].cumsum()[last_of_tie],
-    )
+    accepted = (last_of_tie + 1).astype(np.float64)
+    return confidences[order][last_of_tie], accepted, truths[order].cumsum()[last_of_tie]
 
 
 def accuracy_at(coverage: float) -> Callable[[Array, Array], float]:
@@ -65,7 +63,8 @@ def threshold_for(confidences: Array, truths: Array, error: float) -> tuple[floa
     that it accepts. The bare rate would be met by luck somewhere along the curve."""
     thresholds, accepted, right = coverage_curve(confidences, truths)
     bounds = beta.ppf(0.8, accepted - right + 1, np.maximum(right, 1e-9))
-    if not (meeting := np.flatnonzero(bounds <= error)).size:
+    meeting = np.flatnonzero(bounds <= error)
+    if not meeting.size:
         return None
     return float(thresholds[meeting[-1]]), float(accepted[meeting[-1]] / len(truths))
 
@@ -75,10 +74,13 @@ def estimate(
 ) -> Estimate | None:
     """Resamples whole clips, because the answers about one clip stand or fall together."""
     arrays = [np.asarray(column, np.float64) for column in columns]
-    if not len(clips) or np.isnan(value := float(statistic(*arrays))):
+    value = float(statistic(*arrays)) if len(clips) else np.nan
+    if np.isnan(value):
         return None
     _, labels = np.unique(clips, return_inverse=True)
-    rng, count, rows = np.random.default_rng(0), labels.max() + 1, np.arange(len(labels))
+    rng = np.random.default_rng(0)
+    count = labels.max() + 1
+    rows = np.arange(len(labels))
     values = []
     for _ in range(_RESAMPLES):
         picked = rows.repeat(np.bincount(rng.integers(count, size=count), minlength=count)[labels])

@@ -21,9 +21,8 @@ def read_benchmark(name: str, annotations: FilePath, videos: FilePath) -> list[I
     try:
         items = list(BENCHMARKS[name](user_path(annotations), user_path(videos).resolve()))
     except OSError as error:
-        raise InputError(
-            f"Cannot read {error.filename or annotations}: {error.strerror}."
-        ) from error
+        file = error.filename or annotations
+        raise InputError(f"Cannot read {file}: {error.strerror}.") from error
     except ValidationError as error:
         raise InputError(f"{annotations}: {first_problem(error)}.") from error
     except (KeyError, TypeError, ValueError, AttributeError) as error:
@@ -62,12 +61,9 @@ def _event_hallusion(annotations: Path, videos: Path) -> Iterator[Item]:
 
 def _video_mme(annotations: Path, videos: Path) -> Iterator[Item]:
     for number, row in enumerate(_table(annotations)):
-        yield _lettered(
-            id=row.get("question_id", number),
-            video=str(videos / f"{row['videoID']}.mp4"),
-            task=row["duration"],
-            row=row,
-        )
+        question_id = row.get("question_id", number)
+        video = videos / f"{row['videoID']}.mp4"
+        yield _lettered(row, id=question_id, video=str(video), task=row["duration"])
 
 
 def _video_mmmu(annotations: Path, videos: Path) -> Iterator[Item]:
@@ -93,16 +89,14 @@ def _files(annotations: Path, ending: str) -> list[tuple[str, Path]]:
 
 
 def _table(file: Path) -> list[dict[str, Any]]:
-    rows: list[dict[str, Any]]
     if file.suffix == ".parquet":
         from pyarrow import parquet
 
-        rows = parquet.read_table(file).to_pylist()
-    elif (text := read_text(file)).lstrip().startswith("["):
-        rows = json.loads(text)
-    else:
-        rows = [json.loads(line) for line in text.split("\n") if line.strip()]
-    return rows
+        return list(parquet.read_table(file).to_pylist())
+    text = read_text(file)
+    if text.lstrip().startswith("["):
+        return list(json.loads(text))
+    return [json.loads(line) for line in text.split("\n") if line.strip()]
 
 
 BENCHMARKS: dict[str, Callable[[Path, Path], Iterator[Item]]] = {

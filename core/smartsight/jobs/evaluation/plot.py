@@ -15,9 +15,8 @@ from smartsight.jobs.evaluation.report import by_task, outcomes
 def save_plot(records: Sequence[Record], path: FilePath) -> None:
     tasks = by_task(records)
     figure = Figure(figsize=(8, 2.6 * len(tasks)), layout="constrained")
-    for (task, rows), (left, right) in zip(
-        tasks.items(), figure.subplots(len(tasks), 2, squeeze=False), strict=True
-    ):
+    axes = figure.subplots(len(tasks), 2, squeeze=False)
+    for (task, rows), (left, right) in zip(tasks.items(), axes, strict=True):
         stated, found, counts = metrics.reliability(*outcomes(rows)).T
         left.plot([0, 1], [0, 1], color="0.7", linestyle="--")
         left.vlines(stated, *_interval(found * counts, counts))

@@ -14,7 +14,7 @@ from smartsight.trace import Kind, Settings, Signals, Statement, Trace
 
 
 class Header(BaseModel):
-    """The first line. A run resumes only under an equal one."""
+    """The first line of the file. A run resumes only if its header is the same."""
 
     smartsight_records: Literal[1] = 1
     model: str
@@ -35,7 +35,8 @@ class Grade(BaseModel):
 
     @property
     def f1(self) -> float:
-        precision, recall = self.precision or 0, self.recall or 0
+        precision = self.precision or 0
+        recall = self.recall or 0
         return 2 * precision * recall / (precision + recall or 1)
 
 
@@ -74,7 +75,7 @@ class Record(BaseModel):
     accepted: bool | None
     signals: Signals
     alternatives: list[Signals]
-    picked_by_profile: bool  # so that another profile would pick another choice
+    picked_by_profile: bool  # if so, another profile may pick another choice
     words: list[Word]
     candidates: list[Rival]
     methods: dict[str, Grade]

@@ -27,8 +27,9 @@ class TaskReport(BaseModel):
 
 
 def by_task(records: Sequence[Record]) -> dict[str, list[Record]]:
-    """A kind that has several tasks is also given pooled."""
-    tasks, kinds = defaultdict(list), defaultdict(list)
+    """Group records by task. A kind that spans several tasks also gets a pooled group."""
+    tasks = defaultdict(list)
+    kinds = defaultdict(list)
     for record in records:
         tasks[record.task].append(record)
         kinds[f"all {record.asked_as}"].append(record)
@@ -106,9 +107,10 @@ def _word_figures(records: Sequence[Record]) -> Figures:
     if not found:
         return {}
     clips, words = zip(*found, strict=True)
-    columns = [word.confidence for word in words], np.array([word.supported for word in words])
+    confidences = [word.confidence for word in words]
+    truths = np.array([word.supported for word in words])
     return {
-        "AUROC": estimate(metrics.auroc, clips, *columns),
-        "calibration error": estimate(metrics.calibration_error, clips, *columns),
-        **_signal_aurocs(clips, [word.signals for word in words], columns[1]),
+        "AUROC": estimate(metrics.auroc, clips, confidences, truths),
+        "calibration error": estimate(metrics.calibration_error, clips, confidences, truths),
+        **_signal_aurocs(clips, [word.signals for word in words], truths),
     }

@@ -4,7 +4,6 @@ import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from functools import partial
-from pathlib import Path
 
 from smartsight.base.files import FilePath
 from smartsight.base.runner import OnCount, Runner, run_here
@@ -41,11 +40,12 @@ def evaluate(
     errors = {}
     with journal.writing():
         records = _resume(journal, header)
-        waiting = [
-            item
-            for item in items
-            if not _still_holds(records.get(item.id), item, video_digests[item.video])
-        ]
+        saved = {id_: Version(r.digest, r.video_digest) for id_, r in records.items()}
+        waiting = []
+        for item in items:
+            now = Version(item.digest(), video_digests[item.video])
+            if item.id not in saved or not saved[item.id].still_holds(now):
+                waiting.append(item)
         for item, outcome in job.run(waiting, len(items), runner, on_progress):
             if isinstance(outcome, str):
                 errors[item.id] = outcome
@@ -56,32 +56,21 @@ def evaluate(
     return header, [records[item.id] for item in items if item.id not in errors], errors
 
 
-def _still_holds(record: Record | None, item: Item, video_digest: str) -> bool:
-    now = Version(item.digest(), video_digest)
-    return record is not None and Version(record.digest, record.video_digest).still_holds(now)
-
-
 def _headers(lazy: LazyEngine, plans: Sequence[Plan]) -> Iterator[Header]:
-    return (_header(lazy.engine, plan) for plan in plans)
-
-
-def _header(engine: SmartSight, plan: Plan) -> Header:
+    engine = lazy.engine
     profile = engine.profile
-    return Header(
-        model=engine.model_name,
-        weights=engine.fingerprint,
-        settings=engine.settings,
-        encoder=profile.encoder,
-        rule=profile.rule,
-        compared_tokens=profile.compared_tokens,
-        run={
-            **asdict(plan),
-            **engine.options.model_dump(
-                mode="json", exclude={"calibration"}, exclude_defaults=True
-            ),
-            "profile": hashlib.sha256(profile.model_dump_json().encode()).hexdigest()[:16],
-        },
-    )
+    options = engine.options.model_dump(mode="json", exclude={"calibration"}, exclude_defaults=True)
+    profile_digest = hashlib.sha256(profile.model_dump_json().encode()).hexdigest()[:16]
+    for plan in plans:
+        yield Header(
+            model=engine.model_name,
+            weights=engine.fingerprint,
+            settings=engine.settings,
+            encoder=profile.encoder,
+            rule=profile.rule,
+            compared_tokens=profile.compared_tokens,
+            run={**asdict(plan), **options, "profile": profile_digest},
+        )
 
 
 def _resume(journal: Journal, header: Header) -> dict[str, Record]:
@@ -92,7 +81,7 @@ def _resume(journal: Journal, header: Header) -> dict[str, Record]:
     names = {*before, *now} - NO_EFFECT_ON_ANSWERS
     if changed := sorted(name for name in names if before.get(name) != now.get(name)):
         raise InputError(
-            f"{Path(journal.path)} holds a run that differs in {', '.join(changed)}. "
+            f"{journal.path} holds a run that differs in {', '.join(changed)}. "
             "Use the same settings to resume it, or save elsewhere."
         )
     return {record.id: record for record in records}
