@@ -13,7 +13,8 @@ def needs_extra(extra: str, *packages: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        if (package := (error.name or "").partition(".")[0]) not in packages:
+        package = (error.name or "").partition(".")[0]
+        if package not in packages:
             raise
         raise MissingExtraError(
             f"This needs {package}. Install smartsight-integrations[{extra}]; "

@@ -37,7 +37,7 @@ class EngineSettings(Options, LoadOptions):
         description="a ready engine; options set on the adapter override the engine's",
     )
     token: SecretStr | None = Field(default=None, exclude=True, description="for a private model")
-    # A field, because frameworks copy an adapter for each call by its fields alone.
+    # This is a field because frameworks copy an adapter for each call by its fields alone.
     loaded: LoadedEngines = Field(default_factory=LoadedEngines, exclude=True, repr=False)
 
     @field_validator("model", mode="before")
@@ -89,9 +89,8 @@ class EngineSettings(Options, LoadOptions):
 
     def chosen_options(self) -> set[str]:
         """The names that the caller set, here or on the engine."""
-        return self.model_fields_set | (
-            self.engine.options.model_fields_set if self.engine else set()
-        )
+        on_engine = self.engine.options.model_fields_set if self.engine else set()
+        return self.model_fields_set | on_engine
 
     def _ready_engine(self) -> SmartSight | None:
         return self.engine or self.loaded.by_settings.get(tuple(self._load_settings().values()))

@@ -25,7 +25,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         status: int = arguments.run(arguments)
         with naming_path("standard output"):
-            sys.stdout.flush()  # here, where a full disk can still be reported
+            sys.stdout.flush()  # at exit, it would be too late to report a full disk
     except (SmartSightError, OSError, MissingExtraError) as error:
         print(f"smartsight: {' '.join(str(error).split())}", file=sys.stderr)
         return REJECTED if isinstance(error, LowConfidenceError) else FAILED

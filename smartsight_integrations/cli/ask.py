@@ -12,12 +12,7 @@ from smartsight import InputError, LowConfidenceError
 from smartsight.base.files import replacing
 from smartsight.options import Options, SourceOptions
 from smartsight_integrations._summary import chance
-from smartsight_integrations.cli.flags import (
-    add_engine_flags,
-    add_flags,
-    engine_options,
-    given_options,
-)
+from smartsight_integrations.cli import flags
 from smartsight_integrations.cli.library import open_library
 from smartsight_integrations.cli.status import OK, REJECTED
 
@@ -42,8 +37,8 @@ def add_command(commands: Any) -> None:
     parser.add_argument("--end-s", metavar="X", help="where it ends")
     parser.add_argument("--json", action="store_true", help="print the text and metadata as JSON")
     parser.add_argument("--report", type=Path, metavar="FILE", help="write a page that shows why")
-    add_engine_flags(parser)
-    add_flags(parser, "with --store", SourceOptions)
+    flags.add_engine_flags(parser)
+    flags.add_flags(parser, "with --store", SourceOptions)
     parser.set_defaults(run=partial(run, parser))
 
 
@@ -52,11 +47,12 @@ def run(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> int:
         parser.error("give VIDEO and QUESTION, or --store and QUESTION")
     if arguments.store and (arguments.start_s or arguments.end_s):
         parser.error("--start-s and --end-s go with VIDEO")
-    if (report := arguments.report) and report.suffix.lower() not in (".html", ".htm"):
+    report = arguments.report
+    if report and report.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--report writes a page, so {str(report)!r} has to end in .html.")
     from smartsight_integrations.cli.progress import load_engine
 
-    options = engine_options(arguments)
+    options = flags.engine_options(arguments)
     get_engine = cache(partial(load_engine, arguments.model, options, arguments.quiet))
     try:
         ask = _ask_library if arguments.store else _ask_video
@@ -76,7 +72,7 @@ def _ask_video(arguments: argparse.Namespace, get_engine: "Callable[[], SmartSig
     from smartsight_integrations.cli.progress import showing_progress
 
     video = smartsight.Video(arguments.video, start_s=arguments.start_s, end_s=arguments.end_s)
-    video = video.fetched(Options.parse(given_options(arguments, Options)))
+    video = video.fetched(Options.parse(flags.given_options(arguments, Options)))
     video.check()
     engine = get_engine()
     with showing_progress(arguments.quiet) as show:
@@ -87,14 +83,16 @@ def _ask_video(arguments: argparse.Namespace, get_engine: "Callable[[], SmartSig
 def _ask_library(arguments: argparse.Namespace, get_engine: "Callable[[], SmartSight]") -> _Outcome:
     from smartsight_integrations.cli.progress import showing_progress
 
-    options = given_options(arguments, SourceOptions) | given_options(arguments, Options)
-    library, question = open_library(arguments), arguments.video
+    options = flags.given_options(arguments, SourceOptions)
+    options |= flags.given_options(arguments, Options)
+    library = open_library(arguments)
+    question = arguments.video  # with --store, the only positional argument is the question
     with showing_progress(arguments.quiet) as show:
         cited = library.ask(question, get_engine, on_progress=show, **options)
-    sources = [
-        f"Source: {own.segment.file_path}, {own.segment.times} (relevance {own.relevance:.2f})"
-        for own in filter(None, [cited.source])
-    ]
+    sources = []
+    if source := cited.source:
+        place = f"{source.segment.file_path}, {source.segment.times}"
+        sources.append(f"Source: {place} (relevance {source.relevance:.2f})")
     return cited.answer, cited.metadata(), sources
 
 
@@ -108,10 +106,8 @@ def _scores(answer: "Answer", metadata: dict[str, Any]) -> list[str]:
     if not (tac := answer.tac):
         return []
     normalized = "" if tac.normalized is None else f"normalised {tac.normalized:.2f}, "
-    lines = [
-        f"Confidence: {chance(metadata)}",
-        f"TAC: {tac.score:.2f} ({normalized}{tac.segments} segment{'s' * (tac.segments > 1)})",
-    ]
+    segments = f"{tac.segments} segments" if tac.segments > 1 else f"{tac.segments} segment"
+    lines = [f"Confidence: {chance(metadata)}", f"TAC: {tac.score:.2f} ({normalized}{segments})"]
     if answer.accepted is not None:
         lines.append(f"Accepted: {'yes' if answer.accepted else 'no'}")
     if answer.finish_reason == "length":

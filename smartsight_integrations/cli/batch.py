@@ -28,7 +28,8 @@ def add_command(commands: Any) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    options, runner = engine_options(arguments), runner_for(arguments)
+    options = engine_options(arguments)
+    runner = runner_for(arguments)
     from smartsight import run_batch
     from smartsight_integrations.cli.progress import counting
 

@@ -55,7 +55,8 @@ def run(arguments: argparse.Namespace) -> int:
         header, records, errors = _gather(arguments, options, items, "support")
         # Another rule gives other open answers, and the formula has to be fitted on those.
         open_ids = {record.id for record in records if record.candidates}
-        if (rule := calibration.best_rule(header, records)) != header.rule:
+        rule = calibration.best_rule(header, records)
+        if rule != header.rule:
             again = [item for item in items if item.id in open_ids]
             header, others, later_errors = _gather(arguments, options, again, rule)
             errors |= later_errors
@@ -92,7 +93,8 @@ def _gather(
     from smartsight_integrations.cli.progress import counting, load_engine
 
     with TemporaryDirectory() as folder:
-        survey_profile(rule).save(survey := Path(folder) / "survey.json")
+        survey = Path(folder) / "survey.json"
+        survey_profile(rule).save(survey)
         engine = load_engine(arguments.model, {"calibration": survey} | options, arguments.quiet)
         with counting("Asking", arguments.quiet) as show:
             saved = arguments.out.with_suffix(f".{rule}.jsonl")
@@ -105,5 +107,6 @@ def _advice(records: "Sequence[Record]", error_rate: float) -> str:
 
     if not (found := threshold_for(*outcomes(records), error_rate)):
         return f"no threshold keeps errors to {error_rate:.0%} on these labels."
-    threshold, share = math.ceil(found[0] * 100) / 100, found[1]
+    threshold, share = found
+    threshold = math.ceil(threshold * 100) / 100
     return f"min_confidence={threshold:g} keeps errors to {error_rate:.0%} and accepts {share:.0%}."

@@ -47,7 +47,8 @@ def add_command(commands: Any) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    options, runner = engine_options(arguments), runner_for(arguments)
+    options = engine_options(arguments)
+    runner = runner_for(arguments)
     with needs_extra("eval", "matplotlib"):
         from smartsight.jobs.evaluation.plot import save_plot
     from smartsight.jobs.engines import LazyEngine
@@ -59,13 +60,12 @@ def run(arguments: argparse.Namespace) -> int:
     from smartsight_integrations.cli.progress import counting
 
     items = _items(arguments)[: arguments.limit]
-    reasons = arguments.chain_of_thought
-    plan = Plan(
-        arguments.compare,
-        bool(arguments.benchmark) if reasons is None else reasons,
-        arguments.tagger or DEFAULT_TAGGER,
-    )
-    engine, saved = LazyEngine(arguments.model, options), arguments.out / "records.jsonl"
+    chain_of_thought = arguments.chain_of_thought
+    if chain_of_thought is None:
+        chain_of_thought = bool(arguments.benchmark)
+    plan = Plan(arguments.compare, chain_of_thought, arguments.tagger or DEFAULT_TAGGER)
+    engine = LazyEngine(arguments.model, options)
+    saved = arguments.out / "records.jsonl"
     with counting("Asking", arguments.quiet) as show:
         _, records, errors = evaluate(engine, items, saved, plan, show, runner)
     tables.print_errors(errors)

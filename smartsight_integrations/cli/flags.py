@@ -39,7 +39,7 @@ def add_flags(
 
 
 def given_options(arguments: argparse.Namespace, options: type[OptionGroup]) -> dict[str, Any]:
-    """Those that were given, checked before any model loads."""
+    """Return the options that were given as flags. This checks them before any model loads."""
     return options.take(dict(vars(arguments))).model_dump(exclude_unset=True)
 
 

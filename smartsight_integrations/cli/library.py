@@ -46,7 +46,8 @@ def add_command(commands: Any) -> None:
 
 
 def run_index(arguments: argparse.Namespace) -> int:
-    options, runner = given_options(arguments, IndexOptions), runner_for(arguments)
+    options = given_options(arguments, IndexOptions)
+    runner = runner_for(arguments)
     from smartsight import Library
     from smartsight_integrations.cli.progress import counting
 
@@ -65,17 +66,17 @@ def run_index(arguments: argparse.Namespace) -> int:
 
 def run_search(arguments: argparse.Namespace) -> int:
     for hit in open_library(arguments).search(arguments.query, arguments.count):
-        own = hit.segment
+        shot = hit.segment
         if arguments.json:
-            print(json.dumps({**own.citation(), "relevance": hit.relevance, "text": own.text}))
+            print(json.dumps({**shot.citation(), "relevance": hit.relevance, "text": shot.text}))
         else:
-            said = f"  {' '.join(own.text.split())[:100]}".rstrip()
-            print(f"{hit.relevance:.2f}  {own.file_path}, {own.times}{said}")
+            said = f"  {' '.join(shot.text.split())[:100]}".rstrip()
+            print(f"{hit.relevance:.2f}  {shot.file_path}, {shot.times}{said}")
     return OK
 
 
 def open_library(arguments: argparse.Namespace) -> "Library":
-    """One that exists: a misspelt folder would otherwise be an empty library."""
+    """Open an existing library. A misspelt folder must not become a new, empty one."""
     from smartsight import Library
     from smartsight.library.store import FILE_NAME
     from smartsight_integrations.cli.progress import tidy_loading_bars

@@ -57,7 +57,7 @@ def showing_progress(quiet: bool) -> Iterator[Callable[[Progress], None]]:
 
 @contextmanager
 def counting(label: str, quiet: bool) -> Iterator[Callable[[float, int], None]]:
-    """For a long job: how much is done, and the time left."""
+    """Show how much of a long job is done, and the time left."""
     console = Console(stderr=True, quiet=quiet)
     tidy_loading_bars(quiet)
     columns = *Bar.get_default_columns(), MofNCompleteColumn()
@@ -73,10 +73,8 @@ def counting(label: str, quiet: bool) -> Iterator[Callable[[float, int], None]]:
             bar.update(task_id, completed=done, total=total)
             due = done == total or (task.elapsed or 0) - reported >= _PLAIN_INTERVAL_S
             if due and not console.is_terminal:
-                reported, left = task.elapsed or 0, task.time_remaining
-                console.print(
-                    f"{label}: {round(done, 2):g}/{total}"
-                    + (f", {left:.0f} s left" if left else "")
-                )
+                reported = task.elapsed or 0
+                left = f", {task.time_remaining:.0f} s left" if task.time_remaining else ""
+                console.print(f"{label}: {round(done, 2):g}/{total}{left}")
 
         yield show

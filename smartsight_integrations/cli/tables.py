@@ -12,9 +12,9 @@ from rich.text import Text
 
 from smartsight.base.files import replacing
 from smartsight.jobs.evaluation.metrics import Estimate
-from smartsight.jobs.evaluation.report import Figures, TaskReport
+from smartsight.jobs.evaluation.report import TaskReport
 
-# In groups that fit a terminal.
+# Each group of columns is one table, so that it fits a terminal.
 _COLUMNS = (
     ("accuracy", "accuracy less greedy's"),
     ("precision", "recall", "F1", "words"),
@@ -26,9 +26,7 @@ def print_report(report: Mapping[str, TaskReport]) -> None:
     console = Console(width=None if sys.stdout.isatty() else 130)
     for task, figures in report.items():
         console.rule(Text(f"{task}: {figures.count} answers, with 95% intervals"), align="left")
-        measured = {
-            name for row in figures.methods.values() for name, value in row.items() if value
-        }
+        measured = {name for row in figures.methods.values() for name in row if row[name]}
         for group in _COLUMNS:
             if columns := [name for name in group if name in measured]:
                 table = Table("", *columns, box=box.SIMPLE_HEAD)
@@ -36,12 +34,13 @@ def print_report(report: Mapping[str, TaskReport]) -> None:
                     if any(row.get(name) for name in columns):
                         table.add_row(method, *(_cell(row.get(name)) for name in columns))
                 console.print(table)
-        for title, own in (
+        for title, estimates in (
             ("Confidence", figures.confidence),
             ("AUROC of each signal", figures.signals),
             ("Words", figures.words),
         ):
-            if line := _line(own):
+            line = "; ".join(f"{name} {_cell(value)}" for name, value in estimates.items() if value)
+            if line:
                 console.print(Text(f"{title}: {line}\n"))
 
 
@@ -55,10 +54,6 @@ def save_report(report: Mapping[str, TaskReport], path: Path) -> None:
 def print_errors(errors: Mapping[str, str]) -> None:
     for row, error in errors.items():
         print(f"smartsight: row {row} is left out: {error}", file=sys.stderr)
-
-
-def _line(figures: Figures) -> str:
-    return "; ".join(f"{name} {_cell(value)}" for name, value in figures.items() if value)
 
 
 def _cell(figure: Estimate | None) -> str:

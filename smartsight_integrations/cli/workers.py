@@ -22,6 +22,7 @@ def runner_for(arguments: argparse.Namespace) -> Runner:
         return run_here
     from smartsight_integrations.ray import RayRunner
 
-    if ":" in (device := getattr(arguments, "device", "")):
+    device = getattr(arguments, "device", "")
+    if ":" in device:
         raise InputError(f"Ray gives each worker its GPU, so leave out --device {device}.")
     return RayRunner(arguments.ray_address, arguments.workers, use_gpus=device != "cpu")

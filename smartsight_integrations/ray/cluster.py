@@ -12,7 +12,7 @@ from smartsight import InputError
 
 _LOCAL = {
     "RAY_USAGE_STATS_ENABLED": "0",
-    "HF_HUB_DISABLE_PROGRESS_BARS": "1",  # the workers' would garble the caller's
+    "HF_HUB_DISABLE_PROGRESS_BARS": "1",  # the workers' bars would garble the caller's
     # Ray has no authentication by default. Whatever its name, this keeps it on loopback.
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
 }
@@ -34,7 +34,7 @@ def connected(address: str | None, workers: int | None) -> Iterator[None]:
     with ExitStack() as stack:
         try:
             if address == "local":
-                # For the whole run: Ray Data in this process reads the usage setting as it goes.
+                # Keep these set for the whole run: Ray Data reads the usage setting as it goes.
                 stack.enter_context(patch.dict(os.environ, _LOCAL))
                 _start_local(workers)
             else:

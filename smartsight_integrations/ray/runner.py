@@ -17,14 +17,21 @@ from smartsight_integrations.ray.cluster import connected
 
 _JOBS_PER_TASK = 4  # for a worker that reads ahead; a task's results come back together
 _TRIES = 3  # Ray would repeat a task that kills its worker for ever
-_CORES_PER_MODEL, _CORES_PER_GPU = 8, 4
+_CORES_PER_MODEL = 8
+_CORES_PER_GPU = 4
 
 
 @dataclass(frozen=True)
 class RayRunner:
-    """`address` is a cluster's; by default `RAY_ADDRESS`, or else a local Ray for this run.
+    """Runs a batch, an evaluation or a library's indexing on a pool of Ray actors.
 
-    `workers` is by default one per GPU, or without GPUs one per node or per eight cores.
+    Args:
+        address: A cluster's address. The default is `RAY_ADDRESS`, or else a local Ray.
+        workers: The default is one per GPU, or without GPUs one per node or per eight cores.
+        use_gpus: False keeps the workers on the CPU.
+
+    Example:
+        >>> run_batch("questions.csv", "answers.jsonl", runner=RayRunner(workers=2))
     """
 
     address: str | None = None
@@ -41,7 +48,7 @@ class RayRunner:
             count, resources = self.pool(nodes)
             most = _JOBS_PER_TASK if getattr(worker, "reads_ahead", False) else 1
             size = min(max(len(jobs) // (4 * count), 1), most)
-            # As bytes, because Arrow would turn the rows' values into its own types.
+            # Tasks travel as bytes, because Arrow would turn the rows' values into its own types.
             tasks = [pickle.dumps((at, jobs[at : at + size])) for at in range(0, len(jobs), size)]
             dataset = ray.data.from_items(tasks, override_num_blocks=len(tasks))
             dataset.context.enable_progress_bars = False
@@ -74,27 +81,21 @@ class RayRunner:
         gpus = [int(node.get("GPU", 0)) for node in nodes]
         on_gpus = self.use_gpus and any(gpus)
         cores = [int(node.get("CPU", 0)) for node in nodes]
-        usual = gpus if on_gpus else [own and max(own // _CORES_PER_MODEL, 1) for own in cores]
-        if (
-            not 0
-            < (count := self.workers or sum(usual))
-            <= (most := sum(gpus if on_gpus else cores))
-        ):
-            raise InputError(
-                f"The cluster has {most} {'GPUs' if on_gpus else 'cores'} for {count} workers."
-            )
-        # The most cores each that still leave room for all. Ray gives an actor that many threads.
-        room = [(c, g if on_gpus else c) for c, g in zip(cores, gpus, strict=True)]
-        fitting = (
-            each
-            for each in range(_CORES_PER_GPU if on_gpus else max(cores), 0, -1)
-            if sum(min(own // each, places) for own, places in room) >= count
-        )
-        return count, {"num_cpus": next(fitting, 0), "num_gpus": int(on_gpus)}
+        slots = gpus if on_gpus else cores  # the most actors that each node can hold
+        usual = gpus if on_gpus else [max(n // _CORES_PER_MODEL, 1) for n in cores if n]
+        count = self.workers or sum(usual)
+        if not 0 < count <= sum(slots):
+            unit = "GPUs" if on_gpus else "cores"
+            raise InputError(f"The cluster has {sum(slots)} {unit} for {count} workers.")
+        # Each actor gets the most cores, and so threads, that still leave room for all.
+        for each in range(_CORES_PER_GPU if on_gpus else max(cores), 0, -1):
+            if sum(min(n // each, most) for n, most in zip(cores, slots, strict=True)) >= count:
+                return count, {"num_cpus": each, "num_gpus": int(on_gpus)}
+        return count, {"num_cpus": 0, "num_gpus": int(on_gpus)}
 
 
 class _Deadly(SmartSightError):
-    pass
+    """A task killed its worker on every try."""
 
 
 class _Tries:
@@ -108,21 +109,23 @@ class _Tries:
 
 class _Actor:
     def __init__(self, pickled_worker: bytes, use_gpus: bool, tries: Any) -> None:
-        if not use_gpus:  # Ray leaves them in sight
+        if not use_gpus:  # Ray does not hide the GPUs from an actor that asks for none
             os.environ["CUDA_VISIBLE_DEVICES"] = ""
-        self._pickled, self._worker, self._tries = pickled_worker, None, tries
+        self._pickled = pickled_worker
+        self._worker: Any = None
+        self._tries = tries
 
     def __call__(self, batch: Mapping[str, Sequence[bytes]]) -> dict[str, list[bytes]]:
         return {"item": [pickle.dumps(self._run(*pickle.loads(task))) for task in batch["item"]]}
 
     def _run(self, task: int, jobs: Sequence[Any]) -> tuple[list[Any], SmartSightError | None]:
-        """An error of ours goes back as itself, and not inside one of Ray's."""
+        """Return a `SmartSightError` with the results, because Ray would wrap a raised one."""
         if ray.get(self._tries.count.remote(task)) > _TRIES:
             return [], _Deadly(f"A worker died {_TRIES} times on {str(jobs)[:300]}")
         done: list[Any] = []
         try:
-            worker = self._worker = self._worker or pickle.loads(self._pickled)
-            done.extend(worker(jobs))
+            self._worker = self._worker or pickle.loads(self._pickled)
+            done.extend(self._worker(jobs))
         except SmartSightError as error:
             return done, error
         return done, None
