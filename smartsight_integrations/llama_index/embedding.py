@@ -14,13 +14,16 @@ from smartsight_integrations.llama_index.nodes import segment_in
 
 
 class VideoEmbedding(BaseEmbedding):
-    """A node with `file_path`, `start_s` and `end_s` is embedded by its frames, any other by its
-    text."""
+    """Embeds a `VideoReader` node by its frames, and any other node by its text.
+
+    Example:
+        >>> VectorStoreIndex.from_documents(documents, embed_model=VideoEmbedding())
+    """
 
     model_config = ConfigDict(extra="forbid", protected_namespaces=())
 
     model_name: str = DEFAULT_ENCODER
-    embed_batch_size: int = 2048  # a segment takes in its neighbours, so they have to come along
+    embed_batch_size: int = 2048  # large, because a segment is blended with its neighbours
     device: str | None = None
     local_files_only: bool = False
     _models: AuxiliaryModels | None = None
@@ -42,7 +45,8 @@ class VideoEmbedding(BaseEmbedding):
         return await asyncio.to_thread(self._get_text_embedding, text)
 
     def _get_text_embeddings(self, texts: list[str]) -> list[Any]:
-        encoder, segments = self._encoder(), list(map(segment_in, texts))
+        encoder = self._encoder()
+        segments = [segment_in(text) for text in texts]
         seen = iter(vectors.embed_ranges(encoder, list(filter(None, segments))))
         return [
             (next(seen) if segment else vectors.embed_texts(encoder, [text])[0]).tolist()
@@ -55,5 +59,5 @@ class VideoEmbedding(BaseEmbedding):
     def _encoder(self) -> ImageTextEncoder:
         models = AuxiliaryModels(self.device, self.local_files_only)
         encoder = models.encoder(self.model_name).result()
-        self._models = models  # which keeps the encoder loaded
+        self._models = models  # this reference keeps the encoder loaded
         return encoder

@@ -26,8 +26,16 @@ _WORKERS = Workers()
 
 
 class ConfidenceEvaluator(BaseEvaluator):
-    """Passes a SmartSight response on its own scores. Any other is checked against the ranges of
-    video that it cites, or against `videos=`, with `llm` and `options`."""
+    """Judges a SmartSight response by its scores, and any other by its cited ranges or `videos=`.
+
+    Args:
+        min_confidence: The lowest confidence that passes.
+        llm: The model that checks other models' responses.
+        **options: Fields of `SmartSightLLM`, which override those of `llm`.
+
+    Example:
+        >>> ConfidenceEvaluator(0.7).evaluate_response(response=response).passing
+    """
 
     def __init__(
         self, min_confidence: float = 0.5, *, llm: SmartSightLLM | None = None, **options: Any
@@ -54,7 +62,7 @@ class ConfidenceEvaluator(BaseEvaluator):
             return _result(query, text, contexts, scores["confidence"] or 0, passing)
         if "videos" not in kwargs:
             segments = filter(None, (to_segment(scored.node) for scored in response.source_nodes))
-            kwargs["videos"] = await asyncio.to_thread(lambda: [own.video() for own in segments])
+            kwargs["videos"] = await asyncio.to_thread(lambda: [s.video() for s in segments])
         return await self.aevaluate(query, text, contexts, **kwargs)
 
     async def aevaluate(
@@ -85,11 +93,11 @@ class ConfidenceEvaluator(BaseEvaluator):
         return {}
 
     def _update_prompts(self, prompts_dict: dict[str, Any]) -> None:
-        """It has none to update: the profiles were fitted to one wording."""
+        """There are no prompts to update: the profiles were fitted to one wording."""
 
 
 async def _text_of(response: Any) -> str:
-    """Of a query engine's response or a chat engine's, streamed or not."""
+    """Return the text of a query engine's or a chat engine's response, streamed or not."""
     if isinstance(response, AsyncStreamingResponse):
         response = await response.get_response()
     elif isinstance(response, StreamingResponse):

@@ -23,7 +23,7 @@ from smartsight_integrations._summary import with_verdict
 from smartsight_integrations.llama_index.llm import SmartSightLLM
 from smartsight_integrations.llama_index.mirror import VectorStoreMirror
 from smartsight_integrations.llama_index.nodes import metadata_of, to_node
-from smartsight_integrations.llama_index.synthesizer import VideoSynthesizer
+from smartsight_integrations.llama_index.synthesizer import SynthesizerKeywords, VideoSynthesizer
 
 _CHAT_ARGUMENTS = "memory", "memory_cls", "chat_history", "condense_question_prompt", "verbose"
 
@@ -40,23 +40,36 @@ class VideoRetriever(BaseRetriever):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self._library, self._filters, self._spread = library, filters, spread
+        self._library = library
+        self._filters = filters
+        self._spread = spread
         self.similarity_top_k = similarity_top_k
 
     def _retrieve(self, query_bundle: QueryBundle) -> list[NodeWithScore]:
-        look_up: Callable[[Any], Any] = metadata_of  # LlamaIndex passes on what it takes for an id
+        look_up: Callable[[Any], Any] = metadata_of  # gets a segment in place of a node id
         where: Callable[[Any], bool] = build_metadata_filter_fn(look_up, self._filters)
-        hits = self._library.search(
-            query_bundle.query_str, self.similarity_top_k, where, self._spread
-        )
-        return [to_node(hit, query_bundle.query_str) for hit in hits]
+        query = query_bundle.query_str
+        hits = self._library.search(query, self.similarity_top_k, where, self._spread)
+        return [to_node(hit, query) for hit in hits]
 
     async def _aretrieve(self, query_bundle: QueryBundle) -> list[NodeWithScore]:
         return await asyncio.to_thread(self._retrieve, query_bundle)
 
 
 class VideoLibrary(Library):
-    """Opens the store in `folder`, or creates it. `options` are the fields of `IndexOptions`."""
+    """A `Library` that also gives LlamaIndex retrievers, query engines, chat engines and tools.
+
+    Args:
+        folder: The store's folder. It is created if it is missing.
+        vector_store: Finds the nearest segments in place of the library's index.
+        llm: The model that answers. The default one loads on first use.
+        **options: How videos are split and embedded. See `docs/library.md`.
+
+    Example:
+        >>> library = VideoLibrary("store")
+        >>> library.add("videos")
+        >>> print(library.as_query_engine().query("What color is the car?"))
+    """
 
     def __init__(
         self,
@@ -68,10 +81,9 @@ class VideoLibrary(Library):
     ) -> None:
         mirror = None if vector_store is None else VectorStoreMirror(vector_store)
         super().__init__(folder, mirror=mirror, **options)
-        # One for all its engines, so that the model stays loaded between them.
-        self.llm = llm or SmartSightLLM(
-            **self.options.model_dump(include={"device", "local_files_only"}, exclude_unset=True)
-        )
+        # All the library's engines share this LLM, so that the model loads once.
+        given = self.options.model_dump(include={"device", "local_files_only"}, exclude_unset=True)
+        self.llm = llm or SmartSightLLM(**given)
 
     def close(self) -> None:
         super().close()
@@ -86,11 +98,10 @@ class VideoLibrary(Library):
         *,
         filters: MetadataFilters | None = None,
         node_postprocessors: list[BaseNodePostprocessor] | None = None,
-        **options: Any,
+        **options: Unpack[SynthesizerKeywords],
     ) -> RetrieverQueryEngine:
-        """`options` are those of `VideoSynthesizer`."""
         synthesizer = VideoSynthesizer(llm or self.llm, encoder=self.options.encoder, **options)
-        # Not spread, because the synthesizer joins neighbouring segments into one range.
+        # The hits are not spread, because the synthesizer joins neighbours into one range.
         retriever = self.as_retriever(
             synthesizer.sources.similarity_top_k,
             filters=filters,
@@ -106,12 +117,9 @@ class VideoLibrary(Library):
         for_chat = {name: options.pop(name) for name in _CHAT_ARGUMENTS if name in options}
         options.setdefault("streaming", True)  # for `stream_chat`; `chat` switches it off
         engine = self.as_query_engine(**options)
-        plain_llm = engine._response_synthesizer._llm.model_copy(
-            update={"temperature": 0, "system_prompt": None}
-        )
-        return CondenseQuestionChatEngine.from_defaults(
-            engine, llm=condense_llm or plain_llm, **for_chat
-        )
+        plain = {"temperature": 0, "system_prompt": None}
+        llm = condense_llm or engine._response_synthesizer._llm.model_copy(update=plain)
+        return CondenseQuestionChatEngine.from_defaults(engine, llm=llm, **for_chat)
 
     def as_tool(
         self,

@@ -1,6 +1,7 @@
 """Any LlamaIndex vector store as a library's search index."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from llama_index.core.schema import NodeRelationship, RelatedNodeInfo, TextNode
 from llama_index.core.vector_stores.types import BasePydanticVectorStore, VectorStoreQuery
@@ -17,18 +18,11 @@ class VectorStoreMirror:
 
     def put(self, key: str, segments: Sequence[Stored]) -> None:
         source = {NodeRelationship.SOURCE: RelatedNodeInfo(node_id=key)}
+        node = partial(TextNode, relationships=source)
         ids = self._store.add(
-            [
-                TextNode(
-                    id_=own.id,
-                    embedding=own.vector.tolist(),
-                    relationships=source,
-                    **fields_of(own.segment),
-                )
-                for own in segments
-            ]
+            [node(id_=s.id, embedding=s.vector.tolist(), **fields_of(s.segment)) for s in segments]
         )
-        if set(ids) != {own.id for own in segments}:
+        if set(ids) != {stored.id for stored in segments}:
             raise StoreError(
                 f"{type(self._store).__name__} gives nodes ids of its own, so a library cannot "
                 "tell what it finds. Use it in a VectorStoreIndex with VideoEmbedding."

@@ -23,7 +23,11 @@ from smartsight_integrations.llama_index.nodes import fields_of
 
 
 class VideoReader(BaseReader):
-    """Splits at cuts. Takes `max_segment_s`, `speech` and `speech_model`."""
+    """Reads a video as one document per shot. Takes `max_segment_s`, `speech` and `speech_model`.
+
+    Example:
+        >>> documents = VideoReader(max_segment_s=10).load_data("clip.mp4")
+    """
 
     def __init__(self, **options: Unpack[IndexKeywords]) -> None:
         self._options = IndexOptions.parse(options)
@@ -39,7 +43,8 @@ class VideoReader(BaseReader):
     ) -> Iterator[Document]:
         if fs is not None:
             raise InputError("VideoReader reads local files only, and takes no fs.")
-        Video(path := local_path(file)).check()
+        path = local_path(file)
+        Video(path).check()
         sidecar, problems = choose_sidecar(path, Sidecars().of(path))
         for unused, cause in problems.items():
             warnings.warn(f"The subtitles {str(unused)!r} are left out: {cause}", stacklevel=2)

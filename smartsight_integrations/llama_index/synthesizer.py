@@ -3,7 +3,7 @@
 from collections.abc import AsyncGenerator, Generator, Sequence
 from contextlib import aclosing, closing
 from threading import Event
-from typing import Any
+from typing import Any, Unpack
 
 from llama_index.core.base.response.schema import (
     RESPONSE_TYPE,
@@ -20,8 +20,10 @@ from llama_index.core.response_synthesizers import BaseSynthesizer
 from llama_index.core.schema import NodeWithScore, QueryBundle, QueryType
 from llama_index_instrumentation import get_dispatcher
 
-from smartsight import InputError
+from smartsight import InputError, SmartSight
+from smartsight.base.files import FilePath
 from smartsight.base.workers import Workers
+from smartsight.keywords import EngineKeywords, SourceKeywords
 from smartsight.library.citing import ON_LOW_CONFIDENCE, Cited, Hit, LibraryQuestion, Range
 from smartsight.library.search import relevance_of
 from smartsight.models.auxiliary import IndexModels
@@ -34,11 +36,24 @@ _dispatcher = get_dispatcher(__name__)
 Nodes = Sequence[NodeWithScore]
 
 
-class VideoSynthesizer(BaseSynthesizer):
-    """`options` are `min_relevance`, `max_ranges`, and those of `SmartSightLLM`. A rejected answer
-    becomes a refusal unless `on_low_confidence` says otherwise.
+class SynthesizerKeywords(SourceKeywords, EngineKeywords, total=False):
+    model: FilePath
+    engine: SmartSight | None
+    streaming: bool
+    callback_manager: CallbackManager | None
 
-    `encoder` judges the relevance of nodes from a retriever that is not the library's.
+
+class VideoSynthesizer(BaseSynthesizer):
+    """Answers from the ranges of video that a retriever found.
+
+    Args:
+        llm: The model that answers.
+        encoder: Judges the relevance of nodes from a retriever that is not the library's.
+        **options: `streaming`, `min_relevance`, `max_ranges`, and the fields of `SmartSightLLM`.
+            A rejected answer becomes a refusal unless `on_low_confidence` says otherwise.
+
+    Example:
+        >>> RetrieverQueryEngine(index.as_retriever(), VideoSynthesizer(min_confidence=0.7))
     """
 
     _llm: SmartSightLLM
@@ -47,13 +62,14 @@ class VideoSynthesizer(BaseSynthesizer):
         self,
         llm: SmartSightLLM | None = None,
         *,
-        streaming: bool = False,
         encoder: str | None = None,
-        callback_manager: CallbackManager | None = None,
-        **options: Any,
+        **options: Unpack[SynthesizerKeywords],
     ) -> None:
-        self.sources = SourceOptions.take(options)
-        llm = llm_with(llm, options)
+        streaming = options.pop("streaming", False)
+        callback_manager = options.pop("callback_manager", None)
+        given = dict(options)
+        self.sources = SourceOptions.take(given)
+        llm = llm_with(llm, given)
         self.sources.system_prompt = self.sources.system_prompt or llm.system_prompt
         if "on_low_confidence" not in llm.chosen_options():
             llm = llm_with(llm, {"on_low_confidence": ON_LOW_CONFIDENCE})
@@ -62,7 +78,7 @@ class VideoSynthesizer(BaseSynthesizer):
         )
         self._workers = Workers()
         super().__init__(llm=llm, callback_manager=callback_manager, streaming=streaming)
-        if not llm.callback_manager.handlers:  # as LlamaIndex's own synthesizers have it
+        if not llm.callback_manager.handlers:  # LlamaIndex's synthesizers do the same
             llm.callback_manager = self.callback_manager
 
     @_dispatcher.span
@@ -77,19 +93,16 @@ class VideoSynthesizer(BaseSynthesizer):
             if not self._streaming:
                 return synthesis.whole(self._question(synthesis, options).answer())
             items = self._question(synthesis, options).stream()
-            first = synthesis.take(
-                next(items)
-            )  # so that the sources are known before any text is read
+            # Take the first item now, so that the sources are known before any text is read.
+            first = synthesis.take(next(items))
 
             def texts() -> Generator[str, None, None]:
                 with closing(items):
-                    yield from filter(None, [first])
+                    if first:
+                        yield first
                     yield from filter(None, map(synthesis.take, items))
 
-            synthesis.response = StreamingResponse(
-                texts(), synthesis.source_nodes, synthesis.metadata
-            )
-            return synthesis.response
+            return synthesis.respond(StreamingResponse, texts())
 
     @_dispatcher.span
     async def asynthesize(
@@ -118,10 +131,7 @@ class VideoSynthesizer(BaseSynthesizer):
                         if text := synthesis.take(item):
                             yield text
 
-            synthesis.response = AsyncStreamingResponse(
-                texts(), synthesis.source_nodes, synthesis.metadata
-            )
-            return synthesis.response
+            return synthesis.respond(AsyncStreamingResponse, texts())
 
     def get_response(self, query_str: str, text_chunks: Sequence[str], **options: Any) -> Any:
         raise InputError("Text chunks have no video. Call synthesize with the nodes.")
@@ -132,23 +142,24 @@ class VideoSynthesizer(BaseSynthesizer):
         return self.get_response(query_str, text_chunks)
 
     def _question(self, synthesis: "_Synthesis", options: dict[str, Any]) -> LibraryQuestion:
-        question, hits = synthesis.query.query_str, []
+        question = synthesis.query.query_str
+        hits = []
         for scored in synthesis.nodes:
             if (segment := to_segment(scored.node)) is None:
                 continue  # real folders hold other documents too
-            # A score means something else in every retriever.
+            # The node's score is not used, because its meaning differs between retrievers.
             if (relevance := known_relevance(scored.node, question)) is None:
                 segment.video().fetched(self._llm)
                 relevance = relevance_of(question, segment, self._models.encoder())
             hits.append(Hit(scored.node_id, segment, relevance))
-        answerer, options = ThroughLLM(self._llm), self._llm.call_options(options)
-        return LibraryQuestion(question, hits, self.sources, lambda: answerer, options)
+        options = self._llm.call_options(options)
+        return LibraryQuestion(question, hits, self.sources, lambda: ThroughLLM(self._llm), options)
 
     def _get_prompts(self) -> dict[str, Any]:
         return {}
 
     def _update_prompts(self, prompts_dict: dict[str, Any]) -> None:
-        """It has none to update: the question goes to the model as it was asked."""
+        """There are no prompts to update: the question goes to the model as it was asked."""
 
 
 class _Synthesis:
@@ -158,7 +169,9 @@ class _Synthesis:
         self, callbacks: CallbackManager, query: QueryType, nodes: Nodes, additional: Nodes | None
     ) -> None:
         self.query = QueryBundle(query) if isinstance(query, str) else query
-        self.nodes, self._additional, self._callbacks = nodes, list(additional or ()), callbacks
+        self.nodes = nodes
+        self._additional = list(additional or ())
+        self._callbacks = callbacks
         self.source_nodes = list(self._additional)
         self.metadata: dict[str, Any] = {}
         self.response: RESPONSE_TYPE = Response(None)
@@ -170,9 +183,9 @@ class _Synthesis:
         return self
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
-        payload: dict[str, Any] = (
-            {EventPayload.EXCEPTION: error} if error else {EventPayload.RESPONSE: self.response}
-        )
+        payload: dict[str, Any] = {EventPayload.RESPONSE: self.response}
+        if error:
+            payload = {EventPayload.EXCEPTION: error}
         self._callbacks.on_event_end(CBEventType.SYNTHESIZE, payload, self._event_id)
         if not error:
             _dispatcher.event(SynthesizeEndEvent(query=self.query, response=self.response))
@@ -180,11 +193,14 @@ class _Synthesis:
     def whole(self, cited: Any) -> RESPONSE_TYPE:
         self.take(cited.source)
         self.take(cited)
-        self.response = Response(cited.answer.text, self.source_nodes, self.metadata)
+        return self.respond(Response, cited.answer.text)
+
+    def respond(self, kind: type[RESPONSE_TYPE], content: Any) -> RESPONSE_TYPE:
+        self.response = kind(content, self.source_nodes, self.metadata)
         return self.response
 
     def take(self, item: object) -> str:
-        """The text in an item of `LibraryQuestion.stream`."""
+        """Record an item of `LibraryQuestion.stream`, and return its text if it has any."""
         if isinstance(item, Range):
             by_id = {scored.node_id: scored for scored in self.nodes}
             self.source_nodes[:] = [by_id[hit.id] for hit in item.hits] + self._additional

@@ -17,17 +17,14 @@ class ThroughLLM:
         self._llm = llm
 
     def chat(self, messages: Sequence[Message], **options: Any) -> Answer:
-        answer: Answer = self._llm.chat(_converted(messages), **options).raw
+        answer: Answer = self._llm.chat([EngineMessage.of(m) for m in messages], **options).raw
         return answer
 
     def stream(
         self, messages: Sequence[Message], **options: Any
     ) -> Generator[Streamed, None, None]:
-        with closing(self._llm.stream_chat(_converted(messages), **options)) as responses:
+        converted = [EngineMessage.of(m) for m in messages]
+        with closing(self._llm.stream_chat(converted, **options)) as responses:
             for response in responses:
                 if item := response.raw or response.delta:
                     yield item
-
-
-def _converted(messages: Sequence[Message]) -> list[EngineMessage]:
-    return [EngineMessage.of(message) for message in messages]
