@@ -54,12 +54,18 @@ def name_of(model: Runnable[Any, Any]) -> str:
     return str(getattr(models_in(model)[-1], "model", ""))
 
 
+def video_shown(request: ModelRequest[Any]) -> list[dict[str, Any]]:
+    """The blocks of the latest video that the model is sent, in a message or the system prompt."""
+    system = [request.system_message] if request.system_message else []
+    return latest_video_blocks([*system, *request.messages])
+
+
 def with_video(request: ModelRequest[Any], blocks: list[dict[str, Any]]) -> ModelRequest[Any]:
     """Put back a video that was summarised or trimmed away, for an answer has no score without it.
 
     Only a local model gets it, since the caller may have meant to keep it from any other.
     """
-    if not blocks or latest_video_blocks(request.messages) or not gates_itself(request.model):
+    if not blocks or video_shown(request) or not gates_itself(request.model):
         return request
     if request.messages and isinstance(first := request.messages[0], HumanMessage):
         content = [first.content] if isinstance(first.content, str) else first.content

@@ -102,7 +102,7 @@ class ModelAnswers(Policy):
         """A `ChatSmartSight` rejects its answer before any of it reaches a stream or callback.
         Any other model's reply is kept out of the stream until it has been judged."""
         imposed = ImposedGate(self._thresholds, needs_pass=_needs_pass(request))
-        is_trusted = is_fallback and latest_video_blocks(request.messages)
+        is_trusted = is_fallback and handover.video_shown(request)
         if not is_trusted and not handover.gates_itself(request.model):
             imposed.hold_back_streams()
         with imposed.applied(), suppress(LowConfidenceError):
@@ -119,7 +119,7 @@ class ModelAnswers(Policy):
             return response if self._passes(reply) else None
         if not _needs_pass(request):
             return response
-        if is_fallback and latest_video_blocks(request.messages) and self._fallback_passes(reply):
+        if is_fallback and handover.video_shown(request) and self._fallback_passes(reply):
             return response
         # A planner that holds the video may still ask about it, but its own words have no pass.
         called = {call["name"] for call in reply.tool_calls}
@@ -161,7 +161,7 @@ def _recorded(request: _Request, response: _Response, held: AIMessage | None = N
 def _video(request: _Request) -> Any:
     """The blocks of the latest video, though a summary may have taken it out of the messages."""
     return (
-        latest_video_blocks(request.messages)
+        handover.video_shown(request)
         or latest_video_blocks(request.state["messages"])
         or request.state.get("smartsight_video", [])
     )
