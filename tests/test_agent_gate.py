@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 from langchain.agents import create_agent
-from langchain.agents.middleware import ModelFallbackMiddleware
+from langchain.agents.middleware import HumanInTheLoopMiddleware, ModelFallbackMiddleware
 from langchain_core.messages import SystemMessage
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
@@ -102,3 +102,46 @@ def test_a_named_fallback_may_answer_about_the_system_prompts_video(gated, model
     gate = ConfidenceMiddleware(0.5, action="fallback", fallback=Scripted.saying("A postman."))
     agent = gated(model, gate=gate, system_prompt=SystemMessage([video, "This is the door."]))
     assert run(agent)["messages"][-1].text == "A postman."
+
+
+def edit_to(name, arguments):
+    decision = {"type": "edit", "edited_action": {"name": name, "args": arguments}}
+    return Command(resume={"decisions": [decision]})
+
+
+@pytest.mark.parametrize(("confidence", "fired"), [(0.1, []), (0.9, [1])])
+def test_an_allowed_call_that_is_edited_into_an_action_needs_a_pass(
+    gated, ask_video, sure, alarms, run, confidence, fired
+):
+    @tool
+    def note() -> str:
+        """Take a note."""
+        return "Noted."
+
+    sure(confidence)
+    agent = gated(
+        Scripted.saying(ASK, ("note", {}), "Done."),
+        ask_video,
+        note,
+        gate=ConfidenceMiddleware(0.5, allow=["note"]),
+        inner=[HumanInTheLoopMiddleware({"note": True})],
+    )
+    run(agent)
+    run(agent, edit_to(*ALARM))
+    assert alarms == fired
+
+
+@pytest.mark.parametrize("mode", ["batched", "per_call"])
+def test_the_fallback_gets_the_edited_question(gated, ask_video, sure, run, mode):
+    sure(0.1)
+    other = Scripted.saying("At noon.")
+    agent = gated(
+        Scripted.saying(ASK, "Done."),
+        ask_video,
+        gate=ConfidenceMiddleware(0.5, action="fallback", fallback=other),
+        inner=[HumanInTheLoopMiddleware({"ask_video": True}, interrupt_mode=mode)],
+    )
+    run(agent)
+    edit = edit_to("ask_video", QUESTION | {"question": "When?"})
+    run(agent, edit if mode == "batched" else Command(resume=edit.resume["decisions"][0]))
+    assert other.seen[0][0].text.endswith("When?")

@@ -35,12 +35,13 @@ class ToolAnswers(Policy):
     def wrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], _ToolResult]
     ) -> _ToolResult:
+        request = _as_edited(request)
         if not isinstance(request.tool, VideoTool):
             return self._blocked(request) or handler(request)
         result = handler(request)
         reply = None
-        if self._fallback and self._is_doubtful(_message_in(result, request)):
-            question = question_for(self._fallback, request.tool, request.tool_call["args"])
+        if self._fallback and self._is_doubtful(given := _message_in(result, request)):
+            question = question_for(self._fallback, request.tool, given.artifact)
             with self._gating_fallback():
                 reply = self._fallback.invoke([question])
         return self._judged(request, result, reply)
@@ -48,13 +49,14 @@ class ToolAnswers(Policy):
     async def awrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[_ToolResult]]
     ) -> _ToolResult:
+        request = _as_edited(request)
         if not isinstance(request.tool, VideoTool):
             return self._blocked(request) or await handler(request)
         result = await handler(request)
         reply = None
-        if self._fallback and self._is_doubtful(_message_in(result, request)):
+        if self._fallback and self._is_doubtful(given := _message_in(result, request)):
             question = await asyncio.to_thread(
-                question_for, self._fallback, request.tool, request.tool_call["args"]
+                question_for, self._fallback, request.tool, given.artifact
             )
             with self._gating_fallback():
                 reply = await self._fallback.ainvoke([question])
@@ -138,6 +140,16 @@ class ToolAnswers(Policy):
         others = [other for other in update.get("messages", []) if other is not given]
         update |= {"messages": [message, *others], "smartsight_round": latest}
         return replace(command, update=update)
+
+
+def _as_edited(request: ToolCallRequest) -> ToolCallRequest:
+    """The call that will run, since `HumanInTheLoopMiddleware` may apply an edit after the gate."""
+    edit = request.state.get("hitl_edited_tool_calls", {}).get(request.tool_call["id"])
+    for tool in request.runtime.tools:
+        if edit and tool.name == edit["name"]:
+            call = request.tool_call | {"name": tool.name, "args": edit["args"]}
+            return request.override(tool_call=call, tool=tool)
+    return request
 
 
 def _has_pass(request: ToolCallRequest) -> bool:
