@@ -145,3 +145,16 @@ def test_the_fallback_gets_the_edited_question(gated, ask_video, sure, run, mode
     edit = edit_to("ask_video", QUESTION | {"question": "When?"})
     run(agent, edit if mode == "batched" else Command(resume=edit.resume["decisions"][0]))
     assert other.seen[0][0].text.endswith("When?")
+
+
+@pytest.mark.parametrize(("script", "fired"), [([ALARM], []), ([ASK, ALARM], [1])])
+def test_a_message_in_place_of_a_decision_rejects_the_tools_answer(
+    gated, ask_video, sure, alarms, run, script, fired
+):
+    sure(0.1, 0.9)
+    planner = Scripted.saying(ASK)
+    agent = gated(planner, ask_video, gate=ConfidenceMiddleware(0.5, action="interrupt"))
+    run(agent)
+    planner.script = [*script, "Done."]
+    run(agent, "Never mind.")
+    assert alarms == fired

@@ -12,7 +12,7 @@ from langgraph.types import interrupt
 from smartsight import InputError, Options
 from smartsight.confidence import gate
 from smartsight_integrations.langchain.messages import latest_video_blocks
-from smartsight_integrations.langchain.middleware.record import State
+from smartsight_integrations.langchain.middleware.record import State, answers_in
 
 Action = Literal["block", "fallback", "interrupt"]
 Model = Runnable[LanguageModelInput, AIMessage]
@@ -50,6 +50,10 @@ class Policy(AgentMiddleware[State, Any, Any]):
             "smartsight_round": None,
             "smartsight_passed_calls": [],
         }
+        answers = answers_in(state)
+        if any(isinstance(outcome, dict) for outcome in answers.values()):
+            # The planner may go on with the task that was paused, so its questions count as failed.
+            update["smartsight_round"] = {"id": None, "answers": dict.fromkeys(answers, False)}
         if video := latest_video_blocks(state["messages"]):
             update["smartsight_video"] = video
         return update
