@@ -5,10 +5,12 @@ import asyncio
 import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware, ModelFallbackMiddleware
+from langchain.agents.structured_output import ToolStrategy
 from langchain_core.messages import SystemMessage
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
+from pydantic import BaseModel
 
 from helpers.scripted import Scripted
 from smartsight.confidence.gate import REFUSAL
@@ -22,6 +24,11 @@ THREAD = {"configurable": {"thread_id": "1"}}
 QUESTION = {"video": "door", "question": "Who?"}
 ASK = ("ask_video", QUESTION)
 ALARM = ("alarm", {})
+REPORT = ("Report", {"is_intruder": True})
+
+
+class Report(BaseModel):
+    is_intruder: bool
 
 
 @pytest.fixture(params=["sync", "async"])
@@ -158,3 +165,20 @@ def test_a_message_in_place_of_a_decision_rejects_the_tools_answer(
     planner.script = [*script, "Done."]
     run(agent, "Never mind.")
     assert alarms == fired
+
+
+@pytest.mark.parametrize(
+    ("script", "confidences", "expected"),
+    [
+        ([ASK, REPORT], [0.1], None),
+        ([[ASK, REPORT]], [0.9], None),
+        ([ASK, ASK, REPORT], [0.1, 0.9], Report(is_intruder=True)),
+        ([REPORT], [0.1], Report(is_intruder=True)),
+    ],
+)
+def test_a_planners_object_needs_its_questions_to_pass(
+    gated, ask_video, sure, run, script, confidences, expected
+):
+    sure(*confidences)
+    agent = gated(Scripted.saying(*script), ask_video, response_format=ToolStrategy(Report))
+    assert run(agent).get("structured_response") == expected

@@ -27,7 +27,7 @@ from smartsight_integrations.langchain.middleware.policy import (
     rejected_scores,
     scores_of,
 )
-from smartsight_integrations.langchain.middleware.record import State, round_passed
+from smartsight_integrations.langchain.middleware.record import State, round_failed, round_passed
 from smartsight_integrations.langchain.replies import to_message
 from smartsight_integrations.langchain.tools import VideoTool
 
@@ -102,8 +102,8 @@ class ModelAnswers(Policy):
         """A `ChatSmartSight` rejects its answer before any of it reaches a stream or callback.
         Any other model's reply is kept out of the stream until it has been judged."""
         imposed = ImposedGate(self._thresholds, needs_pass=_needs_pass(request))
-        is_trusted = is_fallback and handover.video_shown(request)
-        if not is_trusted and not handover.gates_itself(request.model):
+        may_stream = is_fallback or handover.gates_itself(request.model)
+        if not (may_stream and handover.video_shown(request)):
             imposed.hold_back_streams()
         with imposed.applied(), suppress(LowConfidenceError):
             yield imposed
@@ -117,12 +117,14 @@ class ModelAnswers(Policy):
             return response
         if is_scored(reply):
             return response if self._passes(reply) else None
+        called = {call["name"] for call in reply.tool_calls}
+        if response.structured_response is not None and called & _video_tools(request):
+            return None  # The object was written before the question had an answer.
         if not _needs_pass(request):
             return response
         if is_fallback and handover.video_shown(request) and self._fallback_passes(reply):
             return response
         # A planner that holds the video may still ask about it, but its own words have no pass.
-        called = {call["name"] for call in reply.tool_calls}
         if called and called <= _video_tools(request) | self._allow:
             return replace(response, result=[_without_text(reply)])
         return None
@@ -169,6 +171,8 @@ def _video(request: _Request) -> Any:
 
 def _needs_pass(request: _Request) -> bool:
     """Whether even a reply without scores is withheld."""
+    if request.response_format is not None and round_failed(request.state):
+        return True  # An object has no room to say that the video gave no answer.
     return bool(_video(request)) and not round_passed(request.state)
 
 

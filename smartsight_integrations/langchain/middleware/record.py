@@ -38,3 +38,7 @@ def round_passed(state: Mapping[str, Any]) -> bool:
     """Whether the planner has asked about a video, and every question of that round passed."""
     answers = answers_in(state)
     return bool(answers) and all(outcome is True for outcome in answers.values())
+
+
+def round_failed(state: Mapping[str, Any]) -> bool:
+    return bool(answers_in(state)) and not round_passed(state)
