@@ -6,7 +6,7 @@ import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware, ModelFallbackMiddleware
 from langchain.agents.structured_output import ToolStrategy
-from langchain_core.messages import SystemMessage
+from langchain_core.messages import HumanMessage, SystemMessage
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
@@ -182,3 +182,62 @@ def test_a_planners_object_needs_its_questions_to_pass(
     sure(*confidences)
     agent = gated(Scripted.saying(*script), ask_video, response_format=ToolStrategy(Report))
     assert run(agent).get("structured_response") == expected
+
+
+@pytest.fixture(params=["wrapped tool", "invoke", "stream", "sub-agent"])
+def look(request, ask_video, model, video):
+    """A tool that asks about the video, and that the gate cannot recognise by its class."""
+    if request.param == "wrapped tool":
+        return ask_video.with_retry().as_tool(ask_video.args_schema, name="look")
+    watcher = create_agent(
+        Scripted.saying(ASK, "A burglar."), [ask_video], middleware=[ConfidenceMiddleware(0)]
+    )
+    prompt = [HumanMessage([video, "Who?"])]
+
+    @tool
+    def look() -> str:
+        """Look at the door."""
+        if request.param == "invoke":
+            return model.invoke(prompt).text
+        if request.param == "stream":
+            return "".join(chunk.text for chunk in model.stream(prompt))
+        return watcher.invoke({"messages": ["Who?"]})["messages"][-1].text
+
+    return look
+
+
+@pytest.mark.parametrize(("confidence", "fired"), [(0.1, []), (0.9, [1])])
+def test_a_question_inside_another_tool_needs_a_pass(
+    gated, look, sure, alarms, run, confidence, fired
+):
+    sure(confidence)
+    state = run(gated(Scripted.saying(("look", QUESTION), ALARM, "Done."), look))
+    assert alarms == fired
+    assert ("burglar" in state["messages"][2].text) == bool(fired)
+
+
+def test_a_pass_inside_another_tool_follows_a_failed_question(gated, ask_video, look, sure, alarms):
+    sure(0.1, 0.9)
+    planner = Scripted.saying(ASK, ("look", QUESTION), ALARM, "Done.")
+    agent = gated(planner, ask_video, look, gate=ConfidenceMiddleware(0.5, allow=["look"]))
+    agent.invoke({"messages": ["Watch the door."]}, THREAD)
+    assert alarms == [1]
+
+
+@pytest.mark.parametrize(("decision", "fired"), [("reject", []), ("approve", [1])])
+def test_a_decision_in_a_sub_agent_holds_for_its_caller(
+    gated, ask_video, sure, alarms, decision, fired
+):
+    sure(0.7)
+    gate = ConfidenceMiddleware(0.9, action="interrupt")
+    watcher = create_agent(Scripted.saying(ASK, "Seen."), [ask_video], middleware=[gate])
+
+    @tool
+    def look() -> str:
+        """Look at the door."""
+        return watcher.invoke({"messages": ["Who?"]})["messages"][-1].text
+
+    agent = gated(Scripted.saying(("look", {}), ALARM, "Done."), look)
+    agent.invoke({"messages": ["Watch the door."]}, THREAD)
+    agent.invoke(Command(resume=decision), THREAD)
+    assert alarms == fired

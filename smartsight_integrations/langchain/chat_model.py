@@ -24,7 +24,7 @@ from smartsight_integrations._settings import EngineSettings
 from smartsight_integrations.langchain import arguments, structured
 from smartsight_integrations.langchain.abstaining import end_agent_on_refusal
 from smartsight_integrations.langchain.errors import for_langchain
-from smartsight_integrations.langchain.imposed_gate import tightened
+from smartsight_integrations.langchain.imposed_gate import report, tightened
 from smartsight_integrations.langchain.messages import to_engine
 from smartsight_integrations.langchain.replies import to_chunk, to_message
 from smartsight_integrations.langchain.retry import RetryEachInput, SequenceRetriedByInput
@@ -110,6 +110,7 @@ class ChatSmartSight(EngineSettings, BaseChatModel):
         with for_langchain():
             own = self._for_call(kwargs)
             answer = own.get_engine().chat(to_engine(messages), **self._options(stop, kwargs))
+        report(answer)
         return ChatResult(generations=[ChatGeneration(message=to_message(answer, own.model))])
 
     async def _agenerate(
@@ -123,6 +124,7 @@ class ChatSmartSight(EngineSettings, BaseChatModel):
             own = self._for_call(kwargs)
             chat, engine = await asyncio.to_thread(to_engine, messages), await own.aget_engine()
             answer = await engine.achat(chat, **self._options(stop, kwargs))
+        report(answer)
         return ChatResult(generations=[ChatGeneration(message=to_message(answer, own.model))])
 
     def _stream(
@@ -136,6 +138,7 @@ class ChatSmartSight(EngineSettings, BaseChatModel):
             own, chat = self._for_call(kwargs), to_engine(messages)
             with closing(own.get_engine().stream(chat, **self._options(stop, kwargs))) as items:
                 for item in items:
+                    report(item)
                     yield ChatGenerationChunk(message=to_chunk(item, own.model))
 
     async def _astream(
@@ -150,6 +153,7 @@ class ChatSmartSight(EngineSettings, BaseChatModel):
             chat, engine = await asyncio.to_thread(to_engine, messages), await own.aget_engine()
             async with aclosing(engine.astream(chat, **self._options(stop, kwargs))) as items:
                 async for item in items:
+                    report(item)
                     yield ChatGenerationChunk(message=to_chunk(item, own.model))
 
     def _generate_with_cache(

@@ -16,16 +16,19 @@ from langchain_core.runnables.configurable import DynamicRunnable
 from langgraph.constants import TAG_NOSTREAM
 
 from smartsight import Answer, LowConfidenceError
+from smartsight.answer import Streamed
 
 _current: ContextVar["ImposedGate | None"] = ContextVar("smartsight_gate", default=None)
 
 
 class ImposedGate:
-    """The thresholds for one model call of an agent, and what they rejected."""
+    """The thresholds for one model or tool call of an agent, and the answers given under them."""
 
     def __init__(self, thresholds: Mapping[str, float | None], *, needs_pass: bool) -> None:
         self.thresholds = thresholds
         self.rejected: Answer | None = None
+        self.scores: list[dict[str, Any] | None] = []  # None stands for a question that failed.
+        self.outer = _current.get()
         self._needs_pass = needs_pass
         self._config = ensure_config()
 
@@ -56,6 +59,16 @@ def tightened(options: Mapping[str, Any]) -> dict[str, Any]:
     return {**options, **strictest, "on_low_confidence": "raise"}
 
 
+def report(answer: Streamed | None) -> None:
+    """Tell every enclosing gate of a video answer, or with None of a question that got none."""
+    if answer is not None and not (isinstance(answer, Answer) and answer.tac):
+        return
+    gate = _current.get()
+    while gate:
+        gate.scores.append(answer.metadata() if answer else None)
+        gate = gate.outer
+
+
 @contextmanager
 def reporting_failures() -> Iterator[None]:
     """After a failure, other middleware may swallow the error or call a model with no gate."""
@@ -63,6 +76,7 @@ def reporting_failures() -> Iterator[None]:
     try:
         yield
     except Exception as error:
+        report(None)
         if gate:
             gate.hold_back_streams()
             if isinstance(error, LowConfidenceError):

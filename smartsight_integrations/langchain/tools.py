@@ -16,6 +16,7 @@ from smartsight.media.catalog import Catalog
 from smartsight.media.sources import describe
 from smartsight_integrations._settings import EngineSettings
 from smartsight_integrations._summary import chance, with_verdict
+from smartsight_integrations.langchain.imposed_gate import report
 
 _LISTED_VIDEOS = 50
 Result = tuple[str, dict[str, Any]]
@@ -75,6 +76,7 @@ class VideoTool(EngineSettings, BaseTool):
         try:
             yield (video := self.video_for(arguments))
         except (VideoError, InputError, TimedOutError) as error:
+            report(None)
             # The planner knows the video by its name, and has no need of its path.
             text = (
                 str(error).replace(describe(video.source), repr(arguments["video"]))
@@ -116,6 +118,7 @@ class VideoQATool(VideoTool):
         return self._result(answer, arguments)
 
     def _result(self, answer: Answer, arguments: Mapping[str, Any]) -> Result:
+        report(answer)
         withheld = answer.accepted is False and self.on_low_confidence != "flag"
         text = REFUSAL if withheld else answer.text
         content = with_verdict(text, answer.metadata())
@@ -144,6 +147,7 @@ class VerifyClaimTool(VideoTool):
         return self._result(verdict.answer, arguments)
 
     def _result(self, answer: Answer, arguments: Mapping[str, Any]) -> Result:
+        report(answer)
         likely = (
             "More likely true than false." if is_likely(answer.confidence) else "Not supported."
         )

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -13,7 +13,7 @@ from langgraph.types import Command
 from smartsight import LowConfidenceError
 from smartsight.confidence import gate
 from smartsight.language import replies
-from smartsight_integrations.langchain.imposed_gate import ImposedGate
+from smartsight_integrations.langchain.imposed_gate import ImposedGate, report
 from smartsight_integrations.langchain.middleware.handover import question_for
 from smartsight_integrations.langchain.middleware.policy import (
     Policy,
@@ -22,7 +22,12 @@ from smartsight_integrations.langchain.middleware.policy import (
     rejected_scores,
     scores_of,
 )
-from smartsight_integrations.langchain.middleware.record import State, answers_in, round_passed
+from smartsight_integrations.langchain.middleware.record import (
+    State,
+    answers_in,
+    round_failed,
+    round_passed,
+)
 from smartsight_integrations.langchain.tools import VerifyClaimTool, VideoTool
 
 _ToolResult = ToolMessage | Command[Any]
@@ -37,12 +42,16 @@ class ToolAnswers(Policy):
     ) -> _ToolResult:
         request = _as_edited(request)
         if not isinstance(request.tool, VideoTool):
-            return self._blocked(request) or handler(request)
+            result: _ToolResult = _withheld(request)
+            with self._gating_tool() as imposed:
+                result = self._blocked(request) or handler(request)
+            return self._judged_by_scores(request, result, imposed.scores)
         result = handler(request)
         reply = None
         if self._fallback and self._is_doubtful(given := _message_in(result, request)):
             question = question_for(self._fallback, request.tool, given.artifact)
-            with self._gating_fallback():
+            with self._gating_tool() as imposed:
+                imposed.hold_back_streams()
                 reply = self._fallback.invoke([question])
         return self._judged(request, result, reply)
 
@@ -51,14 +60,18 @@ class ToolAnswers(Policy):
     ) -> _ToolResult:
         request = _as_edited(request)
         if not isinstance(request.tool, VideoTool):
-            return self._blocked(request) or await handler(request)
+            result: _ToolResult = _withheld(request)
+            with self._gating_tool() as imposed:
+                result = self._blocked(request) or await handler(request)
+            return self._judged_by_scores(request, result, imposed.scores)
         result = await handler(request)
         reply = None
         if self._fallback and self._is_doubtful(given := _message_in(result, request)):
             question = await asyncio.to_thread(
                 question_for, self._fallback, request.tool, given.artifact
             )
-            with self._gating_fallback():
+            with self._gating_tool() as imposed:
+                imposed.hold_back_streams()
                 reply = await self._fallback.ainvoke([question])
         return self._judged(request, result, reply)
 
@@ -82,10 +95,14 @@ class ToolAnswers(Policy):
 
     def after_agent(self, state: State, runtime: Any) -> dict[str, Any] | None:
         """A tool with `return_direct` ends the run without another call of the model."""
-        return self.before_model(state, runtime)
+        update = self.before_model(state, runtime)
+        review = state["messages"][-1].response_metadata.get("review")
+        if review in ("blocked", "rejected") or round_failed({**state, **(update or {})}):
+            report(None)  # This agent may be a tool of another, which must not act on it either.
+        return update
 
     async def aafter_agent(self, state: State, runtime: Any) -> dict[str, Any] | None:
-        return self.before_model(state, runtime)
+        return self.after_agent(state, runtime)
 
     def _is_doubtful(self, result: ToolMessage) -> bool:
         """A claim that is as surely false as a pass is true has been answered, not doubted."""
@@ -98,17 +115,29 @@ class ToolAnswers(Policy):
         return not gate.passes(denial, **self._thresholds)
 
     @contextmanager
-    def _gating_fallback(self) -> Iterator[None]:
+    def _gating_tool(self) -> Iterator[ImposedGate]:
         imposed = ImposedGate(self._thresholds, needs_pass=True)
-        imposed.hold_back_streams()
-        with imposed.applied(), suppress(LowConfidenceError):
-            yield
+        with imposed.applied():
+            try:
+                yield imposed
+            except LowConfidenceError:
+                report(None)
 
     def _blocked(self, request: ToolCallRequest) -> ToolMessage | None:
         call = request.tool_call
         if call["name"] in self._allow or _has_pass(request):
             return None
         return ToolMessage(_BLOCKED, tool_call_id=call["id"], name=call["name"], status="error")
+
+    def _judged_by_scores(
+        self, request: ToolCallRequest, result: _ToolResult, scores: list[dict[str, Any] | None]
+    ) -> _ToolResult:
+        """Any other tool counts as a video question if it asked one while it ran."""
+        if not all(answer and gate.passes(answer, **self._thresholds) for answer in scores):
+            return _with_outcome(request, _withheld(request), outcome=False)
+        if scores and isinstance(result, ToolMessage):
+            return _with_outcome(request, result, outcome=result.status != "error")
+        return result
 
     def _judged(
         self, request: ToolCallRequest, result: _ToolResult, fallback: AIMessage | None
@@ -134,12 +163,26 @@ class ToolAnswers(Policy):
                 review = "pending"
             text = _UNSUPPORTED if is_claim else _WITHHELD
             message = _reviewed(given, text, held | {"text": None}, review)
-        latest = {"id": _caller(request).id, "answers": {message.tool_call_id: outcome}}
         command: Command[Any] = result if isinstance(result, Command) else Command()
         update = dict(command.update or {})
         others = [other for other in update.get("messages", []) if other is not given]
-        update |= {"messages": [message, *others], "smartsight_round": latest}
+        update |= {"messages": [message, *others], "smartsight_round": _round(request, outcome)}
         return replace(command, update=update)
+
+
+def _round(request: ToolCallRequest, outcome: bool | dict[str, Any]) -> dict[str, Any]:
+    caller = next(m for m in reversed(request.state["messages"]) if isinstance(m, AIMessage))
+    return {"id": caller.id, "answers": {request.tool_call["id"]: outcome}}
+
+
+def _with_outcome(request: ToolCallRequest, message: ToolMessage, outcome: bool) -> Command[Any]:
+    return Command(update={"messages": [message], "smartsight_round": _round(request, outcome)})
+
+
+def _withheld(request: ToolCallRequest) -> ToolMessage:
+    call = request.tool_call
+    artifact = {"review": "blocked"}
+    return ToolMessage(_WITHHELD, tool_call_id=call["id"], name=call["name"], artifact=artifact)
 
 
 def _as_edited(request: ToolCallRequest) -> ToolCallRequest:
@@ -169,11 +212,13 @@ def _has_pass(request: ToolCallRequest) -> bool:
 def _latest_questions(request: ToolCallRequest) -> list[Any]:
     """The ids of the latest video questions in this turn."""
     video_tools = {tool.name for tool in request.runtime.tools if isinstance(tool, VideoTool)}
+    recorded = request.state.get("smartsight_round")
     for message in reversed(request.state["messages"]):
         if isinstance(message, HumanMessage):
             break
         calls = message.tool_calls if isinstance(message, AIMessage) else []
-        if questions := [call["id"] for call in calls if call["name"] in video_tools]:
+        questions = [call["id"] for call in calls if call["name"] in video_tools]
+        if questions or (recorded and recorded["id"] == message.id):
             return questions
     return []
 
@@ -194,10 +239,6 @@ def _message_in(result: _ToolResult, request: ToolCallRequest) -> ToolMessage:
         if isinstance(message, ToolMessage) and message.tool_call_id == call_id:
             return message
     return ToolMessage("", tool_call_id=call_id, name=request.tool_call["name"])
-
-
-def _caller(request: ToolCallRequest) -> AIMessage:
-    return next(m for m in reversed(request.state["messages"]) if isinstance(m, AIMessage))
 
 
 def _is_pending(message: ToolMessage, waiting: dict[str, Any]) -> bool:
