@@ -241,3 +241,12 @@ def test_a_decision_in_a_sub_agent_holds_for_its_caller(
     agent.invoke({"messages": ["Watch the door."]}, THREAD)
     agent.invoke(Command(resume=decision), THREAD)
     assert alarms == fired
+
+
+@pytest.mark.parametrize(("later", "fired"), [([ALARM], []), ([ASK, ALARM], [1])])
+def test_a_misspelt_video_tool_is_a_failed_question(
+    gated, ask_video, sure, alarms, run, later, fired
+):
+    sure(0.9)
+    run(gated(Scripted.saying(("askvideo", QUESTION), *later, "Done."), ask_video))
+    assert alarms == fired

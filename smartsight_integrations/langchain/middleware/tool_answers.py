@@ -135,7 +135,11 @@ class ToolAnswers(Policy):
         """Any other tool counts as a video question if it asked one while it ran."""
         if not all(answer and gate.passes(answer, **self._thresholds) for answer in scores):
             return _with_outcome(request, _withheld(request), outcome=False)
-        if scores and isinstance(result, ToolMessage):
+        if not isinstance(result, ToolMessage):
+            return result
+        if _may_be_misspelt_question(request, result):
+            return _with_outcome(request, result, outcome=False)
+        if scores:
             return _with_outcome(request, result, outcome=result.status != "error")
         return result
 
@@ -193,6 +197,12 @@ def _as_edited(request: ToolCallRequest) -> ToolCallRequest:
             call = request.tool_call | {"name": tool.name, "args": edit["args"]}
             return request.override(tool_call=call, tool=tool)
     return request
+
+
+def _may_be_misspelt_question(request: ToolCallRequest, result: ToolMessage) -> bool:
+    """Nothing tells which tool an unknown name meant, so it may have been a video tool."""
+    has_video_tool = any(isinstance(tool, VideoTool) for tool in request.runtime.tools)
+    return has_video_tool and request.tool is None and result.status == "error"
 
 
 def _has_pass(request: ToolCallRequest) -> bool:
