@@ -250,3 +250,14 @@ def test_a_misspelt_video_tool_is_a_failed_question(
     sure(0.9)
     run(gated(Scripted.saying(("askvideo", QUESTION), *later, "Done."), ask_video))
     assert alarms == fired
+
+
+@pytest.mark.parametrize("kind", [{"type": "video"}, {"type": "file", "mime_type": "video/mp4"}])
+def test_a_video_from_a_tool_blocks_a_model_without_scores(gated, video, alarms, run, kind):
+    @tool
+    def get_clip() -> list:
+        """Fetch the latest clip."""
+        return [video | kind]
+
+    run(gated(Scripted.saying(("get_clip", {}), ALARM, "Done."), get_clip))
+    assert alarms == []

@@ -1,5 +1,6 @@
 """LangChain's messages as the engine's."""
 
+import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from os import PathLike
@@ -39,6 +40,16 @@ def latest_video_blocks(messages: Sequence[BaseMessage]) -> list[dict[str, Any]]
         if videos := [b for b in blocks if isinstance(b, dict) and _medium(b) == "video"]:
             return videos
     return []
+
+
+def has_video_as_text(message: ToolMessage) -> bool:
+    """LangChain does not know `video` blocks in a tool's result, and writes them out as JSON."""
+    try:
+        written = json.loads(message.text)
+    except ValueError:
+        return False
+    blocks = written if isinstance(written, list) else [written]
+    return any(isinstance(block, dict) and _medium(block) == "video" for block in blocks)
 
 
 def _role(message: BaseMessage) -> Role:

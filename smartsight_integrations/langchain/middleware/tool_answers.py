@@ -14,6 +14,7 @@ from smartsight import LowConfidenceError
 from smartsight.confidence import gate
 from smartsight.language import replies
 from smartsight_integrations.langchain.imposed_gate import ImposedGate, report
+from smartsight_integrations.langchain.messages import has_video_as_text
 from smartsight_integrations.langchain.middleware.handover import question_for
 from smartsight_integrations.langchain.middleware.policy import (
     Policy,
@@ -137,7 +138,7 @@ class ToolAnswers(Policy):
             return _with_outcome(request, _withheld(request), outcome=False)
         if not isinstance(result, ToolMessage):
             return result
-        if _may_be_misspelt_question(request, result):
+        if _may_be_misspelt_question(request, result) or has_video_as_text(result):
             return _with_outcome(request, result, outcome=False)
         if scores:
             return _with_outcome(request, result, outcome=result.status != "error")
