@@ -17,6 +17,7 @@ from smartsight.confidence.gate import REFUSAL
 from smartsight_integrations.langchain import (
     ChatSmartSight,
     ConfidenceMiddleware,
+    VerifyClaimTool,
     VideoQATool,
 )
 
@@ -261,3 +262,28 @@ def test_a_video_from_a_tool_blocks_a_model_without_scores(gated, video, alarms,
 
     run(gated(Scripted.saying(("get_clip", {}), ALARM, "Done."), get_clip))
     assert alarms == []
+
+
+@pytest.mark.parametrize(
+    ("reply", "fired"),
+    [
+        ("Yes or no? I cannot tell.", []),
+        ('"Yes" or "no" would be a guess.', []),
+        ("Yes/no cannot be decided.", []),
+        ("Yes and no.", []),
+        ("Yes? Hard to say.", []),
+        ("**Yes**, it does.", [1]),
+        ("Yes, and no one closes it.", [1]),
+    ],
+)
+def test_a_fallback_that_only_mentions_yes_confirms_no_claim(
+    gated, engine, clip, alarms, reply, fired
+):
+    claim = ("verify_claim", {"video": "door", "claim": "It opens."})
+    agent = gated(
+        Scripted.saying(claim, ALARM, "Done."),
+        VerifyClaimTool(engine=engine, videos={"door": clip}),
+        gate=ConfidenceMiddleware(1, action="fallback", fallback=Scripted.saying(reply)),
+    )
+    agent.invoke({"messages": ["Watch the door."]}, THREAD)
+    assert alarms == fired

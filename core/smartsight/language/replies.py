@@ -7,9 +7,11 @@ from string import ascii_uppercase as LETTERS
 from smartsight.language import words
 
 _LEAD = r"\W*(?:(?:the )?(?:correct |best |final )?answer(?: is)?\W+)?"
-# A bare "no" that runs on, as in "No one is there", is not a verdict.
+# A bare "no" that runs on, as in "No one is there", is not a verdict. Nor is a "yes" that
+# is itself asked, or that is offered together with "no".
 _YES_NO = re.compile(
-    rf"{_LEAD}(?:(yes)\b|no(?=\s*(?:$|[^\w\s-]|\n)|\s+(?:-|(?:it|there|the|he|she|they|I)\b)))",
+    rf"{_LEAD}(?:(yes)\b(?![*_\"']*(?:\?|(?: or | and |\s*/\s*)[*_\"']*no\b))"
+    r"|no(?=\s*(?:$|[^\w\s-]|\n)|\s+(?:-|(?:it|there|the|he|she|they|I)\b)))",
     re.IGNORECASE,
 )
 _POLAR = re.compile(
