@@ -10,6 +10,8 @@ from langchain_core.messages import HumanMessage, SystemMessage
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
+from llama_index.core.agent.workflow import ReActAgent
+from llama_index.core.llms import ChatMessage, TextBlock, VideoBlock
 from pydantic import BaseModel
 
 from helpers.scripted import Scripted
@@ -20,6 +22,7 @@ from smartsight_integrations.langchain import (
     VerifyClaimTool,
     VideoQATool,
 )
+from smartsight_integrations.llama_index import SmartSightLLM
 
 THREAD = {"configurable": {"thread_id": "1"}}
 QUESTION = {"video": "door", "question": "Who?"}
@@ -287,3 +290,18 @@ def test_a_fallback_that_only_mentions_yes_confirms_no_claim(
     )
     agent.invoke({"messages": ["Watch the door."]}, THREAD)
     assert alarms == fired
+
+
+def test_a_react_agent_makes_no_object_from_a_refusal(engine, clip):
+    llm = SmartSightLLM(
+        engine=engine, max_new_tokens=40, min_confidence=1, on_low_confidence="abstain"
+    )
+    question = ChatMessage(blocks=[VideoBlock(path=clip), TextBlock(text="Who?")])
+
+    async def ask():
+        return await ReActAgent(llm=llm, output_cls=Report).run(question)
+
+    with pytest.warns(UserWarning, match="no reliable answer"):
+        output = asyncio.run(ask())
+    assert output.response.content == REFUSAL
+    assert output.structured_response is None

@@ -23,6 +23,7 @@ T = TypeVar("T")
 
 _TRANSCRIPT_ROLE = re.compile(r"\t<(\w+)>\n")
 _TRANSCRIPT_TEXT = "\t\t<message>"
+_REACT_STEPS = ("\nObservation: ", "\nAnswer: ")
 
 
 class ScoredStructuredLLM(StructuredLLM):
@@ -64,6 +65,8 @@ def _refuse_to_format_a_refusal(messages: Sequence[ChatMessage]) -> None:
                 latest.clear()
         elif role in ("assistant", "tool") and text.startswith(_TRANSCRIPT_TEXT):
             latest[role] = text.removeprefix(_TRANSCRIPT_TEXT)
+            # A ReAct agent writes its tools' results and its answer into one message.
+            latest |= {step: text.rpartition(step)[2] for step in _REACT_STEPS if step in text}
     if any(text.startswith((REFUSAL, NOT_FOUND)) for text in latest.values()):
         raise LowConfidenceError("The video gave no reliable answer, so there is no object.", None)
 
