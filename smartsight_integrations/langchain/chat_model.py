@@ -108,10 +108,10 @@ class ChatSmartSight(EngineSettings, BaseChatModel):
         **kwargs: Any,
     ) -> ChatResult:
         with for_langchain():
-            own = self._for_call(kwargs)
-            answer = own.get_engine().chat(to_engine(messages), **self._options(stop, kwargs))
+            llm = self._for_call(kwargs)
+            answer = llm.get_engine().chat(to_engine(messages), **self._options(stop, kwargs))
         report(answer)
-        return ChatResult(generations=[ChatGeneration(message=to_message(answer, own.model))])
+        return ChatResult(generations=[ChatGeneration(message=to_message(answer, llm.model))])
 
     async def _agenerate(
         self,
@@ -121,11 +121,12 @@ class ChatSmartSight(EngineSettings, BaseChatModel):
         **kwargs: Any,
     ) -> ChatResult:
         with for_langchain():
-            own = self._for_call(kwargs)
-            chat, engine = await asyncio.to_thread(to_engine, messages), await own.aget_engine()
+            llm = self._for_call(kwargs)
+            chat = await asyncio.to_thread(to_engine, messages)
+            engine = await llm.aget_engine()
             answer = await engine.achat(chat, **self._options(stop, kwargs))
         report(answer)
-        return ChatResult(generations=[ChatGeneration(message=to_message(answer, own.model))])
+        return ChatResult(generations=[ChatGeneration(message=to_message(answer, llm.model))])
 
     def _stream(
         self,
@@ -135,11 +136,12 @@ class ChatSmartSight(EngineSettings, BaseChatModel):
         **kwargs: Any,
     ) -> Iterator[ChatGenerationChunk]:
         with for_langchain():
-            own, chat = self._for_call(kwargs), to_engine(messages)
-            with closing(own.get_engine().stream(chat, **self._options(stop, kwargs))) as items:
+            llm = self._for_call(kwargs)
+            chat = to_engine(messages)
+            with closing(llm.get_engine().stream(chat, **self._options(stop, kwargs))) as items:
                 for item in items:
                     report(item)
-                    yield ChatGenerationChunk(message=to_chunk(item, own.model))
+                    yield ChatGenerationChunk(message=to_chunk(item, llm.model))
 
     async def _astream(
         self,
@@ -149,12 +151,13 @@ class ChatSmartSight(EngineSettings, BaseChatModel):
         **kwargs: Any,
     ) -> AsyncIterator[ChatGenerationChunk]:
         with for_langchain():
-            own = self._for_call(kwargs)
-            chat, engine = await asyncio.to_thread(to_engine, messages), await own.aget_engine()
+            llm = self._for_call(kwargs)
+            chat = await asyncio.to_thread(to_engine, messages)
+            engine = await llm.aget_engine()
             async with aclosing(engine.astream(chat, **self._options(stop, kwargs))) as items:
                 async for item in items:
                     report(item)
-                    yield ChatGenerationChunk(message=to_chunk(item, own.model))
+                    yield ChatGenerationChunk(message=to_chunk(item, llm.model))
 
     def _generate_with_cache(
         self,
@@ -238,5 +241,5 @@ class ChatSmartSight(EngineSettings, BaseChatModel):
         )
         try:
             return {**profile, "max_input_tokens": self.context_tokens()}
-        except ModelError:  # which the first call reports
+        except ModelError:  # The first call reports a model that cannot be loaded.
             return profile

@@ -26,7 +26,8 @@ _ROLES: dict[type[BaseMessage], Role] = {
 }
 # Calls are read from `tool_calls`, and models are trained without their earlier reasoning.
 _REPEATS = {"tool_call", "tool_use", "function_call", "reasoning", "thinking", "redacted_thinking"}
-_STARTS, _ENDS = ("start_s", "start_offset", "video_start"), ("end_s", "end_offset", "video_end")
+_STARTS = ("start_s", "start_offset", "video_start")
+_ENDS = ("end_s", "end_offset", "video_end")
 
 
 def to_engine(messages: Sequence[BaseMessage]) -> list[Message]:
@@ -85,7 +86,8 @@ def _part(block: Mapping[str, Any]) -> Part:
         texts = content if isinstance(content, list) else [content]
         text = "".join(str(t.get("text", "") if isinstance(t, Mapping) else t) for t in texts)
         return ToolResult(text, is_error=bool(block.get("is_error")))
-    fields, medium = _fields(block), _medium(block)
+    fields = _fields(block)
+    medium = _medium(block)
     if medium not in ("image", "video"):
         raise InputError(f"Cannot take this {kind!r} content block: use text, video or images.")
     source = _source(fields, medium)

@@ -9,7 +9,8 @@ from langchain_core.runnables.retry import RunnableRetry
 
 class RetryEachInput(RunnableRetry[Any, Any]):
     """The stock `batch` can hand an input that never succeeds the answer to another input, and
-    the stock `stream` is never retried. A gate rejects before the first chunk, so that one is."""
+    the stock `stream` is never retried. A gate rejects before the first chunk, so a stream is
+    retried until that chunk arrives."""
 
     batch = Runnable.batch
     abatch = Runnable.abatch

@@ -44,7 +44,7 @@ class VideoTool(EngineSettings, BaseTool):
     def _list_videos(self) -> Self:
         self._catalog = Catalog(self.videos, self.root)
         names = list(islice(self._catalog.names(), _LISTED_VIDEOS + 1))
-        more = ", and others" * (len(names) > _LISTED_VIDEOS)
+        more = ", and others" if len(names) > _LISTED_VIDEOS else ""
         listing = f"the video's name: {', '.join(names[:_LISTED_VIDEOS])}{more}"
         # A folder may gain files, so only registered names can be listed in full.
         kind: Any = str if self.root or more else Literal[tuple(names)]
@@ -52,7 +52,7 @@ class VideoTool(EngineSettings, BaseTool):
         fields: dict[str, Any] = {
             "video": (kind, Field(description=listing)),
             name: (str, Field(description=description)),
-            **{key: (own.annotation, own) for key, own in _Range.model_fields.items()},
+            **{key: (field.annotation, field) for key, field in _Range.model_fields.items()},
         }
         self.args_schema = create_model(self.name, **fields)
         return self

@@ -201,7 +201,8 @@ class SmartSightLLM(EngineSettings, FunctionCallingLLM):
                 yield (response := _following(response, item))
 
     async def _astream(self, chat: list[Message], kwargs: dict[str, Any]) -> ChatResponseAsyncGen:
-        response, engine = None, await self.aget_engine()
+        response = None
+        engine = await self.aget_engine()
         async with aclosing(engine.astream(chat, **self.call_options(kwargs))) as items:
             async for item in items:
                 yield (response := _following(response, item))
@@ -213,8 +214,8 @@ def llm_with(llm: SmartSightLLM | None, options: dict[str, Any]) -> SmartSightLL
         return SmartSightLLM(**options)
     if not isinstance(llm, SmartSightLLM):
         raise InputError(f"llm has to be a SmartSightLLM to see video, not {type(llm).__name__}.")
-    own = {name: getattr(llm, name) for name in llm.model_fields_set | {"loaded"}}
-    return type(llm)(**own | options)
+    settings = {name: getattr(llm, name) for name in llm.model_fields_set | {"loaded"}}
+    return type(llm)(**settings | options)
 
 
 def _turn(prompt: str) -> list[Message]:
@@ -236,7 +237,8 @@ def _following(previous: ChatResponse | None, item: Streamed) -> ChatResponse:
 
 
 def _message(reasoning: str, text: str, **additional_kwargs: Any) -> ChatMessage:
-    blocks = [*[ThinkingBlock(content=reasoning)] * bool(reasoning), TextBlock(text=text)]
+    thinking = [ThinkingBlock(content=reasoning)] if reasoning else []
+    blocks = [*thinking, TextBlock(text=text)]
     return ChatMessage(role="assistant", blocks=blocks, additional_kwargs=additional_kwargs)
 
 

@@ -94,7 +94,8 @@ class ModelAnswers(Policy):
         """The requests to try in turn, each with whether it goes to the fallback."""
         yield handover.with_video(request, _video(request)), False
         if fallback := self._fallback:
-            other = request.override(model=fallback)  # type: ignore[arg-type]  # a wrapped one works
+            # LangChain asks for a chat model, but a wrapped one works too.
+            other = request.override(model=fallback)  # type: ignore[arg-type]
             yield handover.with_video(other, _video(request)), True
 
     @contextmanager
@@ -148,12 +149,13 @@ def _recorded(request: _Request, response: _Response, held: AIMessage | None = N
     reply = _reply(response)
     calls = reply.tool_calls
     update: dict[str, Any] = {
-        "smartsight_held": held and held.model_dump(),
+        "smartsight_held": held.model_dump() if held else None,
         "smartsight_passed_calls": [call["id"] for call in calls],
     }
     video_tools = _video_tools(request)
     if questions := {call["id"]: False for call in calls if call["name"] in video_tools}:
-        reply.id = reply.id or str(uuid4())  # its answers find their round by this
+        # The tools' answers find their round by the id of this reply.
+        reply.id = reply.id or str(uuid4())
         update["smartsight_round"] = {"id": reply.id, "answers": questions}
     if (video := _video(request)) != request.state.get("smartsight_video", []):
         update["smartsight_video"] = video
@@ -199,6 +201,7 @@ def _without_text(reply: AIMessage) -> AIMessage:
 
 def _in_place_of(doubtful: AIMessage, text: str, review: str) -> AIMessage:
     metadata = {"smartsight": rejected_scores(doubtful), "review": review, "finish_reason": "stop"}
-    if scores_of(doubtful):  # another model's metadata may quote its text
+    # Another model's metadata is dropped, because it may quote the withheld text.
+    if scores_of(doubtful):
         metadata = doubtful.response_metadata | metadata
     return AIMessage(text, response_metadata=metadata, usage_metadata=doubtful.usage_metadata)

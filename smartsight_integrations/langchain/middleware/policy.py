@@ -62,11 +62,11 @@ class Policy(AgentMiddleware[State, Any, Any]):
         return self.before_agent(state, runtime)
 
     def _passes(self, message: BaseMessage) -> bool:
-        """An answer without scores never does."""
+        """An answer without scores never passes."""
         return is_scored(message) and gate.passes(scores_of(message), **self._thresholds)
 
     def _fallback_passes(self, reply: AIMessage) -> bool:
-        """The caller vouches for a model that has no scores to give. One of ours has to pass."""
+        """The caller vouches for a fallback without scores. One with scores has to pass."""
         return self._passes(reply) if scores_of(reply) else True
 
 

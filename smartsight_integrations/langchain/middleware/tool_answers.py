@@ -106,7 +106,7 @@ class ToolAnswers(Policy):
         return self.after_agent(state, runtime)
 
     def _is_doubtful(self, result: ToolMessage) -> bool:
-        """A claim that is as surely false as a pass is true has been answered, not doubted."""
+        """A claim whose denial would meet the thresholds is refuted, and needs no fallback."""
         if not is_scored(result) or self._passes(result):
             return False
         scores = scores_of(result)
