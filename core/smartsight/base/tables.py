@@ -1,8 +1,9 @@
 """Lists of questions and labels, as JSON Lines, a JSON array, or a spreadsheet's CSV or TSV."""
 
+import ast
 import csv
-import io
 import json
+import math
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -18,7 +19,10 @@ _LISTS = "choices", "references"
 _NUMBERS = "id", "answer", "max_new_tokens"
 _SECONDS = "start_s", "end_s"
 # A column that holds one item of a list, such as "choice 2", "option_b" or plain "A".
-_ITEM_COLUMN = re.compile(r"(choice|option|reference)s?_?(?:\d+|[a-z])|[a-z]")
+_ITEM_COLUMN = re.compile(r"(?:(choice|option|reference)s?_?0*)?([a-z]|(?<=.)\d+)")
+# A column such as "start" or "end_frame", which does not say that it is in seconds.
+_OTHER_TIME = re.compile(r"(start|end)(?:_.+|time|secs?)?")
+_QUOTED = re.compile(r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")""")
 _WHOLE_NUMBER = re.compile(r"(0|[1-9]\d{0,17})(?:[.,]0+)?")
 _CLOCK = re.compile(r"(?:(\d+):)?(\d+):([0-5]\d(?:\.\d+)?)")
 
@@ -28,6 +32,7 @@ class TableRow(NamedTuple):
     unit: str  # "line" or "row"
     fields: dict[str, Any]
     problem: str = ""  # why it could not be read
+    choice_columns: Mapping[str, str] = {}  # each cell by its column's letter or number, in order
 
     @property
     def place(self) -> str:
@@ -60,13 +65,29 @@ def row_of(value: object, number: int, unit: str = "row") -> TableRow:
     fields |= {key: item for key, item in value.items() if key in fields}
     if fields.get("choices") is None and isinstance(fields.get("options"), list | tuple):
         fields["choices"] = fields.pop("options")
-    return TableRow(number, unit, fields)
+    for name, item in list(fields.items()):
+        if name in _SECONDS and isinstance(item, str):
+            fields[name] = _seconds(item)
+        elif isinstance(item, float) and math.isnan(item):  # This is pandas' empty cell.
+            del fields[name]
+        elif name in _NUMBERS and isinstance(item, float) and item.is_integer():
+            fields[name] = int(item)
+    return TableRow(number, unit, fields, _unread_time(fields))
 
 
 def first_problem(error: ValidationError) -> str:
     problem = error.errors()[0]
     message = problem["msg"].removeprefix("Value error, ")
     return f"{problem['loc'][0]}: {message}" if problem["loc"] else message
+
+
+def _unread_time(fields: Mapping[str, Any]) -> str:
+    """To pass over such a column would answer about the whole video."""
+    for name, item in fields.items():
+        edge = _OTHER_TIME.fullmatch(name)
+        if edge and f"{edge[1]}_s" not in fields and re.fullmatch(r"\d[\d:.,]* ?s?", str(item)):
+            return f"{name!r} seems to hold a time; give it in seconds as {edge[1]}_s, or remove it"
+    return ""
 
 
 def _json_line(line: str, number: int) -> TableRow:
@@ -91,55 +112,66 @@ def _spreadsheet(path: FilePath, text: str) -> list[TableRow] | None:
         for delimiter in _DELIMITERS:
             header = [_field_name(cell.strip().strip('"')) for cell in line.split(delimiter)]
             if "video" in header and len(header) > 1:
-                return list(_records(path, "\n".join(lines[start:]), delimiter, start))
+                return list(_records(path, lines, delimiter, start))
     return None
 
 
-def _records(path: FilePath, text: str, delimiter: str, lines_before: int) -> Iterator[TableRow]:
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+def _records(path: FilePath, lines: list[str], delimiter: str, start: int) -> Iterator[TableRow]:
+    lines = [f"{line}\n" for line in lines]
+    reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True)
+    number = start + 1
     try:
         header = [_field_name(cell) for cell in next(reader)]
         if repeated := [name for name in header if name and header.count(name) > 1]:
             raise InputError(f"{path} has two columns named {repeated[0]!r}.")
-        number = lines_before + reader.line_num + 1
+        number = start + reader.line_num + 1
         for record in reader:
+            end = start + reader.line_num
+            # A stray quote is harmless within a line, but across lines it swallows rows.
+            if any("\n" in cell for cell in record):
+                next(csv.reader(lines[number - 1 : end], reader.dialect, strict=True))
             cells = [cell.strip() for cell in record]
             if any(cells[len(header) :]):
                 problem = f"it has more cells than the header; quote text that has {delimiter!r}"
                 yield TableRow(number, "line", {}, problem)
             elif any(cells) and list(map(_field_name, cells)) != header:
-                yield TableRow(number, "line", _typed(dict(zip(header, cells, strict=False))))
-            number = lines_before + reader.line_num + 1
+                yield _typed(dict(zip(header, cells, strict=False)), number)
+            number = end + 1
     except csv.Error as error:
-        raise InputError(f"{path}, line {lines_before + reader.line_num}: {error}.") from error
+        raise InputError(f"{path}, line {number}: a quote is not closed ({error}).") from error
 
 
-def _typed(cells: Mapping[str, str]) -> dict[str, Any]:
+def _typed(cells: Mapping[str, str], number: int) -> TableRow:
     """A spreadsheet's cells are all text. This gives them the types that JSON would have."""
     fields: dict[str, Any] = {}
+    columns: dict[str, str] = {}
     for name, cell in cells.items():
         name = "choices" if name == "options" else name
-        if not cell:
-            continue
-        if name in _LISTS:
-            fields[name] = _listed(cell)
-        elif (item := _ITEM_COLUMN.fullmatch(name)) and (item[1] or {"a", "b"} <= cells.keys()):
-            fields.setdefault("references" if item[1] == "reference" else "choices", []).append(
-                cell
-            )
-        else:
-            fields[name] = _seconds(cell) if name in _SECONDS else cell
+        item = None if name in _LISTS else _ITEM_COLUMN.fullmatch(name)
+        if item and item[1] != "reference" and (item[1] or {"a", "b"} <= cells.keys()):
+            columns[item[2]] = cell
+        elif cell and item and item[1]:
+            fields.setdefault("references", []).append(cell)
+        elif cell:
+            fields[name] = _listed(cell) if name in _LISTS else cell
+    columns = {label: columns[label] for label in sorted(columns, key=lambda text: text.zfill(9))}
+    if choices := list(filter(None, columns.values())):
+        fields["choices"] = choices
     for name in _NUMBERS:
         is_choice = name == "answer" and fields.get(name) in fields.get("choices", ())
         if not is_choice and (whole := _WHOLE_NUMBER.fullmatch(fields.get(name, ""))):
             fields[name] = int(whole[1])
-    return fields
+    return row_of(fields, number, "line")._replace(choice_columns=columns if choices else {})
 
 
 def _listed(cell: str) -> list[str]:
     with suppress(ValueError):
         if isinstance(items := json.loads(cell), list):
             return list(map(str, items))
+    # Each text is read alone, because pandas writes a NumPy array with no commas.
+    if re.fullmatch(r"\[[\s,]*\]", _QUOTED.sub("", cell)):
+        with suppress(ValueError, SyntaxError):
+            return list(map(ast.literal_eval, _QUOTED.findall(cell)))
     return [item.strip() for item in re.split(r"[|\n]", cell) if item.strip()]
 
 
@@ -154,4 +186,4 @@ def _seconds(cell: str) -> float | str:
 
 
 def _field_name(heading: str) -> str:
-    return "_".join(heading.casefold().split())
+    return "_".join(re.sub(r"[-()\[\]]", " ", heading).casefold().split())

@@ -1,8 +1,10 @@
 """Labelled questions."""
 
 import hashlib
+import re
 from collections import Counter
 from collections.abc import Mapping
+from string import ascii_lowercase
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
@@ -88,7 +90,7 @@ def read_items(path: FilePath) -> list[Item]:
         try:
             if row.problem:
                 raise ValueError(row.problem)
-            fields = row.fields | {"answer": _answer_meant(row.fields)}
+            fields = row.fields | {"answer": _answer_meant(row.fields, row.choice_columns)}
             if fields.get("id") in (None, ""):
                 fields["id"] = str(row.number)
             item = Item.model_validate(fields)
@@ -99,11 +101,11 @@ def read_items(path: FilePath) -> list[Item]:
     return checked(items, path)
 
 
-def _answer_meant(fields: Mapping[str, Any]) -> Any:
+def _answer_meant(fields: Mapping[str, Any], columns: Mapping[str, str]) -> Any:
     """The row's answer in a form that has one reading. One that could have two is an error."""
     answer, choices = fields.get("answer"), fields.get("choices")
-    if type(answer) is float and answer.is_integer():
-        answer = int(answer)
+    if columns and answer is not None:
+        return _index_among(columns, str(answer))
     if answer is None or fields.get("references") is not None:
         return answer
     if choices and isinstance(choices, list):
@@ -124,10 +126,42 @@ def _answer_meant(fields: Mapping[str, Any]) -> Any:
             f"answer {answer} may mean {word} or the number; "
             f'write "{word}", or give the number in references'
         )
-    for key, value in fields.items():
-        if key not in Item.model_fields and _offers(value, answer):
-            raise ValueError(f"{key!r} seems to hold the choices; name it 'choices', or remove it")
+    others = {key: value for key, value in fields.items() if key not in Item.model_fields}
+    for key, value in others.items():
+        # Columns such as a0, a1 and a2 differ only in their last character.
+        series = [name for name in others if name[:-1] == key[:-1]]
+        if _offers(value, answer) or _offers(series, answer):
+            raise ValueError(
+                f"{key!r} seems to hold the choices, or one of them; name it 'choices', "
+                "name a column for each 'choice A', 'choice B' and so on, or remove it"
+            )
+    if fields.get("claim") is None and re.fullmatch(r"\(?[A-Za-z][.)]?", str(answer)):
+        raise ValueError(
+            f"answer {answer!r} is a lone letter, and the row has no choices; "
+            'add them, write "yes" or "no" in full, or give the letter in references'
+        )
     return answer
+
+
+def _index_among(columns: Mapping[str, str], answer: str) -> int:
+    """The header decides which column an answer names. Empty columns are not among the choices."""
+    is_lettered = "a" in columns
+    labels = list(ascii_lowercase if is_lettered else columns)
+    cells = [columns.get(label, "") for label in labels]
+    if (label := answer.strip("().").lower()) in columns:
+        index: int | None = labels.index(label)
+    elif is_lettered and answer.isdecimal() and answer not in cells:
+        index = int(answer)
+    else:
+        index = replies.chosen(answer, cells)
+    if index is None or index >= len(cells) or not cells[index]:
+        raise ValueError(f"answer {answer!r} is not one of the choices, or a column that has one")
+    if answer in cells and cells[index] != answer:
+        raise ValueError(
+            f'answer {answer} may be the choice "{answer}" or the column of "{cells[index]}"; '
+            'write the right choice\'s letter, as in "(B)"'
+        )
+    return sum(map(bool, cells[:index]))
 
 
 def _offers(value: object, answer: object) -> bool:
