@@ -1,6 +1,8 @@
 """Tables, words and subtitles as people and their tools write them."""
 
 import json
+import sqlite3
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -8,6 +10,9 @@ import pytest
 from smartsight import InputError
 from smartsight.batch.rows import read_rows
 from smartsight.evaluation.items import read_items
+from smartsight.library.store import Entry, Store
+from smartsight.retrieval.segments import Segment
+from smartsight.retrieval.terms import query_terms, terms
 
 
 @pytest.fixture
@@ -101,3 +106,37 @@ def test_json_takes_the_numbers_and_times_that_a_table_does(saved):
     fields = {"id": 1.0, "video": "a", "question": "Q?", "start_s": np.nan, "end_s": "00:00:02,500"}
     [(row, _)] = read_rows(saved(json.dumps(fields)))
     assert (row.id, row.start_s, row.end_s) == (1, None, 2.5)
+
+
+@pytest.mark.parametrize(
+    "spellings",
+    [
+        ("Wrocław", "wroclaw"),
+        ("Diyarbakır", "Diyarbakir"),  # noqa: RUF001
+        ("ışık", "IŞIK"),  # noqa: RUF001
+        ("cœur", "coeur"),
+        ("Tromsø", "tromso"),
+        ("أحمد", "احمد"),
+        ("المدرسة", "مدرسة"),
+        ("الفيلم", "فيلم"),
+        ("$1,200", "1200"),
+    ],
+)
+def test_either_spelling_finds_the_other(spellings):
+    for query, said in (spellings, spellings[::-1]):
+        assert query_terms(query).keys() == terms(said)
+
+
+@pytest.mark.parametrize("query", ["東京", "タワー", "東京タワー"])
+def test_a_part_of_a_japanese_compound_finds_it(query):
+    assert query_terms(query).keys() <= terms("東京タワーでラーメンを食べました")
+
+
+def test_a_store_with_earlier_terms_finds_plain_spellings(tmp_path):
+    store = Store(tmp_path)
+    entry = Entry("a.mp4", "", "", 0, "", "", 10, "")
+    store.put(entry, [Segment("a.mp4", 0, 1, "Wrocław")], np.ones((1, 4), np.float32))
+    with closing(sqlite3.connect(store.path)) as database, database:
+        database.execute("UPDATE said SET terms = 'wrocław'")
+    store.set_facts(terms="2")
+    assert Store(tmp_path).term_counts(query_terms("wroclaw")) == ({"wroclaw": 1}, 1)

@@ -4,13 +4,16 @@ import math
 import re
 import unicodedata
 from collections.abc import Collection, Iterator, Mapping
+from itertools import combinations
 
+import snowballstemmer
 from icu4py.breakers import WordBreaker
 from wordfreq import zipf_frequency
+from wordfreq.preprocess import remove_marks
 
 from smartsight.language.words import stem
 
-VERSION = "2"  # a store whose terms were made another way makes them again
+VERSION = "3"  # a store whose terms were made another way makes them again
 
 # A question uses these to point at speech, which seldom contains them.
 _ABOUT_SPEECH = frozenset(
@@ -27,7 +30,13 @@ _LEAST_WEIGHT = 0.03
 _CERTAIN = 0.9  # below 1, so that the frames still rank equal texts
 _ACCENTS = re.compile("[\u0300-\u036f]")
 _PUNCTUATION = re.compile(r"[\x00-/:-`{-\x7f\u2019]+")  # what FTS5's ASCII tokenizer splits at
-_HAN = re.compile("[\u3400-\u9fff]")
+# Unicode does not decompose letters such as ł and œ, but their names give the plain letters.
+_LATIN_NAME = re.compile(r"LATIN SMALL (?:LETTER|LIGATURE) (?:DOTLESS )?(\w\w?)(?: WITH .+)?")
+_THOUSANDS_COMMA = re.compile(r"(?<=\d),(?=\d{3}(?!\d))")
+_ARABIC = re.compile("[\u0600-\u06ff]")
+_ARABIC_ARTICLE = re.compile("^(?:\u0627\u0644)+(?=..)")
+_HAN = re.compile("[\u3400-\u9fff]+")
+_KATAKANA = re.compile("[\u30a1-\u30ff]+")
 _HANGUL = re.compile("[\uac00-\ud7af]+")
 
 
@@ -35,8 +44,10 @@ def terms(text: str) -> frozenset[str]:
     """What a text can be found by: its words' stems, and the words that longer ones contain."""
     found = set()
     for word in _words(text):
-        found.add(stem(word))
-        found.update(_HAN.findall(word))
+        found.add(_term(word))
+        found.update(_KATAKANA.findall(word))
+        for run in _HAN.findall(word):
+            found.update(run[start:end] for start, end in combinations(range(len(run) + 1), 2))
         if _HANGUL.fullmatch(word):  # Korean joins a particle to the end of its noun
             found.update(word[:end] for end in range(1, len(word)))
     return frozenset(found)
@@ -48,7 +59,7 @@ def query_terms(query: str) -> dict[str, float]:
     for word in _words(query):
         rarity = (_COMMON_ZIPF - zipf_frequency(word, "en", "small")) / (_COMMON_ZIPF - _RARE_ZIPF)
         weight = 0 if stem(word) in _ABOUT_SPEECH else min(rarity, 1)
-        weights[stem(word)] = max(weight, _LEAST_WEIGHT)
+        weights[_term(word)] = max(weight, _LEAST_WEIGHT)
     return weights
 
 
@@ -74,9 +85,24 @@ def relevance(
     return float(_CERTAIN * share**1.5 * evidence**2)
 
 
+def _term(word: str) -> str:
+    """Arabic joins its article to the noun, and often leaves out the marks on its letters."""
+    if not _ARABIC.match(word):
+        return stem(word)
+    # The stemmer alone gives some nouns another stem when they have the article.
+    bare = _ARABIC_ARTICLE.sub("", remove_marks(unicodedata.normalize("NFD", word)))
+    return str(snowballstemmer.stemmer("arabic").stemWord(bare)) or word
+
+
+def _plain_letter(letter: re.Match[str]) -> str:
+    name = _LATIN_NAME.fullmatch(unicodedata.name(letter[0], ""))
+    return name[1].lower() if name else letter[0]
+
+
 def _words(text: str) -> Iterator[str]:
     """By Unicode's rules and ICU's dictionaries, in lower case and without accents."""
     text = unicodedata.normalize("NFKD", text.encode(errors="replace").decode()).casefold()
+    text = re.sub("[\u00e0-\u02af]", _plain_letter, _THOUSANDS_COMMA.sub("", text))
     for token in WordBreaker(unicodedata.normalize("NFC", _ACCENTS.sub("", text)), "und"):
         pieces = [p for p in _PUNCTUATION.split(token) if any(c.isalnum() for c in p)]
         # The lone letter in "l'école", "O'Brien" or "it's" is no word.
