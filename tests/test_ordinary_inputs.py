@@ -12,6 +12,7 @@ from smartsight.batch.rows import read_rows
 from smartsight.evaluation.items import read_items
 from smartsight.library.store import Entry, Store
 from smartsight.retrieval.segments import Segment
+from smartsight.retrieval.subtitles import read_subtitles
 from smartsight.retrieval.terms import query_terms, terms
 
 
@@ -140,3 +141,8 @@ def test_a_store_with_earlier_terms_finds_plain_spellings(tmp_path):
         database.execute("UPDATE said SET terms = 'wrocław'")
     store.set_facts(terms="2")
     assert Store(tmp_path).term_counts(query_terms("wroclaw")) == ({"wroclaw": 1}, 1)
+
+
+def test_a_nul_loses_no_subtitles(saved):
+    text = "1\n00:00:00,000 --> 00:00:00,900\nferret\0\n\n2\n00:00:01,000 --> 00:00:02,000\nstoat\n"
+    assert [cue.text for cue in read_subtitles(saved(text))] == ["ferret", "stoat"]

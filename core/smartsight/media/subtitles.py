@@ -51,7 +51,7 @@ class Track(NamedTuple):
 
 def read_subtitles(path: Path) -> list[Cue]:
     """SRT, WebVTT, ASS, SSA or SBV, told apart by their content."""
-    text = read_text(path)
+    text = read_text(path).replace("\0", "")  # FFmpeg would take a NUL for the end of the file.
     if not text.strip():
         return []
     form = None
