@@ -12,7 +12,7 @@ from smartsight.batch.rows import read_rows
 from smartsight.evaluation.items import read_items
 from smartsight.library.store import Entry, Store
 from smartsight.retrieval.segments import Segment
-from smartsight.retrieval.subtitles import read_subtitles
+from smartsight.retrieval.subtitles import Cue, is_telemetry, read_subtitles
 from smartsight.retrieval.terms import query_terms, terms
 
 
@@ -146,3 +146,15 @@ def test_a_store_with_earlier_terms_finds_plain_spellings(tmp_path):
 def test_a_nul_loses_no_subtitles(saved):
     text = "1\n00:00:00,000 --> 00:00:00,900\nferret\0\n\n2\n00:00:01,000 --> 00:00:02,000\nstoat\n"
     assert [cue.text for cue in read_subtitles(saved(text))] == ["ferret", "stoat"]
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["Score at 10:15 is 2 to 1", "Score at 10:16 is 2 to 2", "Goal by Ronaldo"],
+        [f"Score at 10:1{goals} is 2 to {goals}" for goals in range(9)],
+        ["10:15, 2-1", "10:16, 2-2", "10:17, 2-3", "Goal by Ronaldo"],
+    ],
+)
+def test_commentary_with_numbers_is_speech(lines):
+    assert not is_telemetry([Cue(at, at + 1, line) for at, line in enumerate(lines)])

@@ -93,8 +93,9 @@ def embedded_tracks(container: InputContainer, origin_s: float, control: Control
 def is_telemetry(cues: list[Cue]) -> bool:
     """Drones and dashboard cameras save their instruments as subtitles: one form, many numbers."""
     forms = Counter(_NUMBER.sub("\0", cue.text) for cue in cues)
-    repeated = sum(count for form, count in forms.items() if count > 1 and form.count("\0") >= 4)
-    return repeated > len(cues) / 2
+    readings = sum(count for form, count in forms.items() if count > 2 and _is_reading(form))
+    # Losing speech is worse than indexing readings, so nearly every cue has to be one.
+    return readings > 0.9 * len(cues)
 
 
 def on_video_clock(cues: list[Cue], duration_s: float) -> list[Cue]:
@@ -103,6 +104,12 @@ def on_video_clock(cues: list[Cue], duration_s: float) -> list[Cue]:
         shift_s = cues[0].start_s // _HOUR_S * _HOUR_S
         cues = [Cue(cue.start_s - shift_s, cue.end_s - shift_s, cue.text) for cue in cues]
     return [cue for cue in cues if cue.start_s < duration_s]
+
+
+def _is_reading(form: str) -> bool:
+    """A sentence with numbers in it is still mostly plain words."""
+    pieces = form.split()
+    return form.count("\0") >= 4 and sum(map(str.isalpha, pieces)) < len(pieces) / 2
 
 
 def _standard_times(path: Path, text: str) -> str:
