@@ -2,11 +2,13 @@
 
 import json
 import sqlite3
+import time
 from contextlib import closing
 
 import numpy as np
 import pytest
 
+from helpers.colours import write_colours
 from smartsight import InputError
 from smartsight.batch.rows import read_rows
 from smartsight.evaluation.items import read_items
@@ -14,6 +16,7 @@ from smartsight.library.store import Entry, Store
 from smartsight.retrieval.segments import Segment
 from smartsight.retrieval.subtitles import Cue, is_telemetry, read_subtitles
 from smartsight.retrieval.terms import query_terms, terms
+from smartsight_integrations.llama_index import VideoReader
 
 
 @pytest.fixture
@@ -158,3 +161,12 @@ def test_a_nul_loses_no_subtitles(saved):
 )
 def test_commentary_with_numbers_is_speech(lines):
     assert not is_telemetry([Cue(at, at + 1, line) for at, line in enumerate(lines)])
+
+
+def test_a_document_has_the_same_hash_when_its_file_is_older(tmp_path, monkeypatch):
+    video = write_colours(tmp_path / "a.avi", red=3)
+    monkeypatch.setattr(time, "time_ns", lambda: video.stat().st_ctime_ns)
+    [fresh] = VideoReader().load_data(video)
+    monkeypatch.setattr(time, "time_ns", lambda: video.stat().st_ctime_ns + 10**12)
+    [later] = VideoReader().load_data(video)
+    assert later.hash == fresh.hash

@@ -23,10 +23,11 @@ _LABEL = re.compile(r".+\.\w+, [\d:]+\.\d to [\d:]+\.\d$", re.MULTILINE)
 
 
 class RetrievedNode(TextNode):
-    """Its relevance is kept out of the metadata, which would give it a hash for each query."""
+    """These are kept out of the metadata, which would give the same content several hashes."""
 
     query: str = Field(default="", exclude=True)
     relevance: float = Field(default=0, exclude=True)
+    stamp: str = Field(default="", exclude=True, repr=False)
 
 
 def metadata_of(segment: Segment) -> dict[str, Any]:
@@ -38,17 +39,21 @@ def fields_of(segment: Segment, extra: Mapping[str, Any] = {}) -> dict[str, Any]
     """For a node or a document. Its text begins with a label, as an empty one would be skipped."""
     path = quote(os.fsencode(segment.file_path))
     locator = f"video-range:{path}#t={segment.start_s},{segment.end_s}&sha256={segment.digest};"
-    hidden = {"stamp": segment.stamp, "video_range": locator}
     return {
         "text": f"{segment.label}\n{segment.text}".strip(),
-        "metadata": {**extra, **metadata_of(segment), **hidden},
-        "excluded_llm_metadata_keys": ["digest", *hidden],
-        "excluded_embed_metadata_keys": ["stamp"],
+        "metadata": {**extra, **metadata_of(segment), "video_range": locator},
+        "excluded_llm_metadata_keys": ["digest", "video_range"],
     }
 
 
 def to_node(hit: Hit, query: str) -> NodeWithScore:
-    node = RetrievedNode(id_=hit.id, query=query, relevance=hit.relevance, **fields_of(hit.segment))
+    node = RetrievedNode(
+        id_=hit.id,
+        query=query,
+        relevance=hit.relevance,
+        stamp=hit.segment.stamp,
+        **fields_of(hit.segment),
+    )
     return NodeWithScore(node=node, score=hit.relevance)
 
 
@@ -65,7 +70,8 @@ def to_segment(node: BaseNode) -> Segment | None:
                 f"Node {node.node_id} is not a range of a video: it lacks {lacking[0]}."
             )
         return None
-    return _segment(node.metadata, node.get_content(MetadataMode.NONE))
+    stamp = node.stamp if isinstance(node, RetrievedNode) else ""
+    return _segment(node.metadata, node.get_content(MetadataMode.NONE), stamp)
 
 
 def segment_in(content: str) -> Segment | None:
@@ -87,7 +93,7 @@ def segment_in(content: str) -> Segment | None:
     return None
 
 
-def _segment(metadata: Mapping[str, Any], text: str) -> Segment:
+def _segment(metadata: Mapping[str, Any], text: str, stamp: str = "") -> Segment:
     place = str(metadata["file_path"]), float(metadata["start_s"]), float(metadata["end_s"])
     said = text.removeprefix(Segment(*place).label).strip()
-    return Segment(*place, said, metadata.get("digest", ""), metadata.get("stamp", ""))
+    return Segment(*place, said, metadata.get("digest", ""), stamp)
