@@ -7,6 +7,7 @@ from contextlib import closing
 
 import numpy as np
 import pytest
+from llama_index.core.node_parser import SentenceSplitter
 
 from helpers.colours import write_colours
 from smartsight import InputError
@@ -16,7 +17,7 @@ from smartsight.library.store import Entry, Store
 from smartsight.retrieval.segments import Segment
 from smartsight.retrieval.subtitles import Cue, is_telemetry, read_subtitles
 from smartsight.retrieval.terms import query_terms, terms
-from smartsight_integrations.llama_index import VideoReader
+from smartsight_integrations.llama_index import VideoEmbedding, VideoReader
 
 
 @pytest.fixture
@@ -170,3 +171,10 @@ def test_a_document_has_the_same_hash_when_its_file_is_older(tmp_path, monkeypat
     monkeypatch.setattr(time, "time_ns", lambda: video.stat().st_ctime_ns + 10**12)
     [later] = VideoReader().load_data(video)
     assert later.hash == fresh.hash
+
+
+def test_a_splitter_that_drops_metadata_is_named(tmp_path, colours):
+    documents = VideoReader().load_data(write_colours(tmp_path / "a.avi", red=3))
+    nodes = SentenceSplitter(include_metadata=False)(documents)
+    with pytest.raises(InputError, match="include_metadata=False"):
+        VideoEmbedding()(nodes)

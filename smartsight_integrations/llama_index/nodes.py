@@ -86,8 +86,9 @@ def segment_in(content: str) -> Segment | None:
         return Segment(path, float(match[2]), float(match[3]), digest=match[4])
     if label := _LABEL.match(content):
         raise InputError(
-            f"Cannot find the frames of {label[0]!r}: all of its metadata is hidden from the "
-            "embedding model. Leave video_range out of excluded_embed_metadata_keys, and keep "
+            f"Cannot find the frames of {label[0]!r}: the embedding model is shown none of its "
+            "metadata. If a node parser has include_metadata=False, set it to True. Otherwise, "
+            "the node hides it. Leave video_range out of excluded_embed_metadata_keys, and keep "
             "{metadata_str} in text_template."
         )
     return None
