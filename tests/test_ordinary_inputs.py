@@ -11,12 +11,12 @@ from llama_index.core.node_parser import SentenceSplitter
 
 from helpers.colours import write_colours
 from smartsight import InputError
-from smartsight.batch.rows import read_rows
-from smartsight.evaluation.items import read_items
+from smartsight.jobs.evaluation.items import read_items
+from smartsight.jobs.rows import read_rows
 from smartsight.library.store import Entry, Store
-from smartsight.retrieval.segments import Segment
-from smartsight.retrieval.subtitles import Cue, is_telemetry, read_subtitles
-from smartsight.retrieval.terms import query_terms, terms
+from smartsight.media.subtitles import Cue, is_telemetry, read_subtitles
+from smartsight.timeline.segments import Segment
+from smartsight.timeline.terms import query_terms, terms
 from smartsight_integrations.llama_index import VideoEmbedding, VideoReader
 
 
