@@ -47,6 +47,8 @@ def run(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> int:
         parser.error("give VIDEO and QUESTION, or --store and QUESTION")
     if arguments.store and (arguments.start_s or arguments.end_s):
         parser.error("--start-s and --end-s go with VIDEO")
+    if not arguments.store and (names := flags.given_options(arguments, SourceOptions)):
+        parser.error(f"--{next(iter(names)).replace('_', '-')} goes with --store")
     report = arguments.report
     if report and report.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--report writes a page, so {str(report)!r} has to end in .html.")
