@@ -36,7 +36,9 @@ def fit_formula(examples: Sequence[Example]) -> Formula:
     values = np.full((len(examples), width, len(names)), np.nan)
     offered = np.zeros((len(examples), width))
     for row, (options, _) in enumerate(examples):
-        values[row, : len(options)] = [[own.get(n, np.nan) for n in names] for own in options]
+        values[row, : len(options)] = [
+            [signals.get(name, np.nan) for name in names] for signals in options
+        ]
         offered[row, max(len(options), 2) :] = -np.inf
     typical, spread = np.nanmean(values, (0, 1)), np.nanstd(values, (0, 1))
     spread[spread < 1e-9] = np.inf
