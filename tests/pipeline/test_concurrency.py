@@ -2,7 +2,6 @@
 
 import asyncio
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
@@ -18,6 +17,7 @@ from smartsight import (
     TimedOutError,
     VideoError,
 )
+from smartsight.base.control import Control
 
 EARLY = {"vav_ratio": 1e6, "vav_window": 2, "min_new_tokens": 24}  # a winner after three tokens
 STAGES = ["reading", "encoding", "prefilling", "sampling", "finishing"]
@@ -192,8 +192,9 @@ def test_chat_many_can_return_errors_in_place(engine, clip):
 
 
 def test_each_conversation_of_many_has_its_own_timeout(engine, clip, monkeypatch):
-    now = [time.monotonic()]
-    monkeypatch.setattr("time.monotonic", lambda: now[0])
+    now = [0]
+    monkeypatch.setattr("smartsight.base.control.time", SimpleNamespace(monotonic=lambda: now[0]))
+    monkeypatch.setattr("smartsight.engine.Control", lambda *a: Control(*a, started_s=now[0]))
 
     def pass_time(progress):
         now[0] += 1000 * (progress.stage == "prefilling")
