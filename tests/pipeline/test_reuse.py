@@ -202,3 +202,22 @@ def test_in_bfloat16_a_later_turn_stays_near_a_cold_one(checkpoint, clip):
 
     assert cached.usage.cached_input_tokens > cold.usage.cached_input_tokens == 0
     assert cached.candidates[0].logprobs == pytest.approx(cold.candidates[0].logprobs, abs=0.1)
+
+
+def encoded_steps(engine, video):
+    """The answer, and the time steps that were encoded for it. A CPU reports each of them."""
+    seen = []
+    answer = engine.ask(video, "What?", on_progress=seen.append)
+    return answer, [p.done - 1 for p in seen if p.stage == "encoding" and p.done]
+
+
+def test_a_second_choice_of_frames_encodes_only_the_steps_that_it_does_not_share(
+    family_engine, clip
+):
+    middle, encoded = encoded_steps(family_engine, Video(clip, start_s=1, end_s=3))
+    assert encoded == list(range(len(middle.times_s)))
+
+    whole, encoded = encoded_steps(family_engine, clip)
+    assert encoded == [step for step, at in enumerate(whole.times_s) if at not in middle.times_s]
+    assert len(encoded) == len(whole.times_s) / 2
+    assert_same_answer(whole, with_cache_of(0, family_engine).ask(clip, "What?"))

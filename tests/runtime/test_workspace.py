@@ -1,0 +1,57 @@
+"""The decode step, with rows that read different prompts."""
+
+import pytest
+import torch
+
+from helpers import clips
+from helpers.models import shared_model_of
+from smartsight.runtime.workspace import Batch, BlockPool, Row
+
+TOKENS = 6
+
+
+@pytest.fixture
+def separate_runs(family_engine, monkeypatch):
+    """The prefix and the greedy candidate of two questions about videos of different lengths."""
+    prefixes, load = [], BlockPool.load
+    options = {"temperature": 0, "min_new_tokens": TOKENS, "max_new_tokens": TOKENS}
+    with monkeypatch.context() as patch:
+        patch.setattr(BlockPool, "load", lambda pool, p: prefixes.append(p) or load(pool, p))
+        answers = [
+            family_engine.ask(clips.scenes(), "What happens here, and why?", **options),
+            family_engine.ask(clips.scenes((2, 2), seed=1), "Who?", **options),
+        ]
+    return [(p, answer.candidates[0]) for p, answer in zip(prefixes, answers, strict=True)]
+
+
+def row_for(prefix, candidate, blocks, step):
+    position = int(prefix.prompt.positions.max()) + 1 + step
+    return Row(candidate.token_ids[step], step, position, blocks.start, blocks.stop)
+
+
+@pytest.mark.parametrize("lag", [0, 2])
+def test_rows_of_two_prompts_in_one_step_equal_the_separate_runs(family_engine, separate_runs, lag):
+    """The second row joins `lag` steps after the first."""
+    decoder = shared_model_of(family_engine).decoder
+    with torch.inference_mode():
+        pool = BlockPool(separate_runs[0][0].states[0], blocks=24, slots=128)
+        first = pool.load(separate_runs[0][0])
+        tables = first, pool.load(separate_runs[1][0], first.stop)
+        batch = Batch(decoder, pool, limit=2)
+        for now in range(TOKENS - 1):
+            steps = [step for step in (now, now - lag) if step >= 0]
+            places = list(zip(separate_runs, tables, steps, strict=False))
+            outputs = batch.step([row_for(*run, blocks, step) for run, blocks, step in places])
+            for place, logits, shares in zip(places, *outputs, strict=True):
+                assert_as_alone(*place, logits, shares)
+
+
+def assert_as_alone(run, blocks, step, logits, shares):
+    prefix, candidate = run
+    logprob = logits.log_softmax(0)[candidate.token_ids[step + 1]]
+    assert logprob.item() == pytest.approx(candidate.logprobs[step + 1], abs=1e-4)
+    to_video = shares[blocks.start :][: len(prefix.attention)].sum()
+    assert to_video.item() == pytest.approx(candidate.to_video[step + 1], abs=1e-5)
+    assert shares[-1].item() == pytest.approx(candidate.to_text[step + 1], abs=1e-5)
+    assert not shares[: blocks.start].any()
+    assert not shares[blocks.stop : -1].any()
