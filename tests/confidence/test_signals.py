@@ -3,8 +3,10 @@
 import math
 
 import pytest
+from scipy.special import expit
 
-from smartsight import ModelError
+from smartsight import InputError, ModelError, Profile, Signal, register_signal
+from smartsight.confidence.signals import SIGNALS
 from smartsight.pipeline.probes import ModelProbes
 
 
@@ -21,3 +23,51 @@ def test_a_score_that_is_not_finite_is_an_error(engine, clip, profile, monkeypat
             min_confidence=0,
             **profile(choice={"self_check": 1}),
         )
+
+
+@pytest.fixture
+def weakest_token():
+    @register_signal
+    class WeakestToken(Signal):
+        name = "weakest_token"
+        title = "Its least likely token"
+        kinds = ("open",)
+
+        def measure(self, subject, probes):
+            return min(subject.logprobs)
+
+    yield WeakestToken
+    SIGNALS.pop(WeakestToken.name, None)
+
+
+def test_a_registered_signal_appears_in_answers_of_its_kind(engine, clip, says, weakest_token):
+    says("A red cat naps.")
+    answer = engine.ask(clip, "What?")
+    logprobs = answer.candidates[answer.winner].logprobs
+    assert answer.signals["weakest_token"] in logprobs
+    assert answer.signals["weakest_token"] <= min(logprobs[:-1])  # The last is the stop token's.
+    assert "weakest_token" not in engine.verify(clip, "It moves.").answer.signals
+
+
+def test_a_profile_can_weight_a_registered_signal(engine, clip, says, profile, weakest_token):
+    says("A red cat naps.")
+    answer = engine.ask(clip, "What?", **profile("greedy", open={"weakest_token": 0.1}))
+    push = 0.1 * answer.signals["weakest_token"]
+    assert answer.drivers == {"weakest_token": pytest.approx(push)}
+    assert answer.confidence == pytest.approx(expit(push))
+    assert weakest_token.title in answer.to_html()
+
+
+def test_a_costly_signal_is_measured_only_on_request(engine, clip, says, profile, weakest_token):
+    says("A red cat naps.")
+    weakest_token.costly_kinds = ("open",)
+    unwanted, wanted = profile("greedy"), profile("greedy", open={"weakest_token": 1})
+    assert "weakest_token" not in engine.ask(clip, "What?", **unwanted).signals
+    assert "weakest_token" in engine.ask(clip, "What?", **wanted).signals
+
+
+def test_a_profile_with_a_signal_that_is_not_registered_is_refused(profile, weakest_token):
+    path = profile(open={"weakest_token": 1})["calibration"]
+    del SIGNALS["weakest_token"]
+    with pytest.raises(InputError, match="no signal named 'weakest_token'"):
+        Profile.load(path)

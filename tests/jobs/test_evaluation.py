@@ -290,3 +290,26 @@ def test_calibrating_says_why_rows_did_not_count(example):
     assert "choice: 3 rows do not count, as a kind needs 30" in str(caught.value)
     assert "yes_no: 2 rows do not count, as their answers are of another kind" in str(caught.value)
     assert "claim: 30 rows do not count, as all have the same outcome" in str(caught.value)
+
+
+def test_a_record_without_a_trace_is_rejudged_like_one_with_it(
+    surveyed, labels, profile, says, tmp_path
+):
+    says("Yes, a red cat.", "An owl flies.")
+    _, records, _ = evaluate(surveyed, read_items(labels), tmp_path / "out", Plan(compare=False))
+    checked = {"self_check": -1, "image_text": 0.3}
+    options = profile(
+        choice={"token_logprob": -1, **checked},
+        yes_no=checked,
+        claim=checked,
+        word={"agreement": 2, "token_logprob": 0.1},
+        open={"word_support": 1, **checked},
+    )
+    other = Profile.load(options["calibration"])
+    assert [record.kind for record in records] == ["choice", "yes_no", "claim", "open"]
+    for record in records:
+        with_trace = calibration.rejudge(record, other)
+        without = calibration.rejudge(record.model_copy(update={"trace": None}), other)
+        assert record.trace is not None
+        assert with_trace.confidence != record.confidence
+        assert without == with_trace.model_copy(update={"trace": None})
