@@ -124,24 +124,30 @@ def reference(checkpoint):
     return Reference(checkpoint)
 
 
-def tiny_engine(folder):
+def tiny_engine(folder, selection="tac"):
     engine = SmartSight(
-        folder, device="cpu", num_frames=8, max_new_tokens=24, seed=0, selection="tac"
+        folder, device="cpu", num_frames=8, max_new_tokens=24, seed=0, selection=selection
     )
     engine.cache.clear()
     return engine
 
 
 @pytest.fixture
-def family_engine(checkpoint):
-    """A tiny engine of each family in turn."""
-    return tiny_engine(checkpoint)
+def engine_selection():
+    """The paper's method, unless the test is marked with `under_both_selections`."""
+    return "tac"
 
 
 @pytest.fixture
-def engine(checkpoints):
+def family_engine(checkpoint, engine_selection):
+    """A tiny engine of each family in turn."""
+    return tiny_engine(checkpoint, engine_selection)
+
+
+@pytest.fixture
+def engine(checkpoints, engine_selection):
     """One tiny engine, for what does not depend on the family."""
-    return tiny_engine(checkpoints["qwen"])
+    return tiny_engine(checkpoints["qwen"], engine_selection)
 
 
 @pytest.fixture(scope="session")

@@ -7,12 +7,14 @@ import pytest
 from scipy.special import logit
 
 from helpers import clips
+from helpers.marks import under_both_selections
 from smartsight import LowConfidenceError, Message
 from smartsight.confidence.gate import REFUSAL
 from smartsight.runtime.prefill import Prefix
 from smartsight.runtime.state import State
 
 
+@under_both_selections
 def test_thresholds_that_are_just_met_accept(engine, clip):
     plain = engine.ask(clip, "What?")
     gated = engine.ask(clip, "What?", min_confidence=plain.confidence, min_tac=plain.tac.normalized)
@@ -22,6 +24,7 @@ def test_thresholds_that_are_just_met_accept(engine, clip):
 @pytest.mark.parametrize(
     ("missed", "met"), [("min_confidence", "min_tac"), ("min_tac", "min_confidence")]
 )
+@under_both_selections
 def test_one_missed_threshold_raises_with_the_answer(engine, clip, missed, met):
     with pytest.raises(LowConfidenceError, match=f"below {missed}=1") as caught:
         engine.ask(clip, "What?", **{missed: 1, met: 0})
@@ -30,6 +33,7 @@ def test_one_missed_threshold_raises_with_the_answer(engine, clip, missed, met):
     assert answer.text not in str(caught.value)
 
 
+@under_both_selections
 def test_abstain_replaces_the_text_and_flag_keeps_it(engine, clip):
     abstained, flagged = (
         engine.ask(clip, "What?", min_confidence=1, on_low_confidence=policy)
@@ -39,10 +43,12 @@ def test_abstain_replaces_the_text_and_flag_keeps_it(engine, clip):
     assert (flagged.accepted, flagged.text) == (False, engine.ask(clip, "What?").text)
 
 
+@under_both_selections
 def test_text_alone_passes_the_gate_unjudged(engine):
     assert engine.chat([Message("user", "Hello.")], min_confidence=1).accepted is None
 
 
+@under_both_selections
 def test_a_video_answer_without_the_gated_score_is_rejected(engine):
     with pytest.raises(LowConfidenceError, match="no normalised TAC"):
         engine.ask(clips.scenes((1,)), "What?", min_tac=0)
@@ -82,6 +88,7 @@ def test_with_no_other_frames_greedy_decoding_makes_one_attempt(engine, clip, gr
     assert engine.ask(clip, "What?", **gate, **greedy).attempts == 1
 
 
+@under_both_selections
 def test_rejected_text_never_reaches_a_stream(engine, clip):
     with pytest.raises(LowConfidenceError):
         next(engine.stream(clips.turn(clip), min_confidence=1))
@@ -89,6 +96,7 @@ def test_rejected_text_never_reaches_a_stream(engine, clip):
     assert pieces == [REFUSAL]
 
 
+@under_both_selections
 def test_a_kept_error_holds_no_keys_and_values(engine, clip):
     def states():
         return [thing for thing in gc.get_objects() if type(thing) is State]

@@ -10,6 +10,7 @@ from safetensors.torch import load_file, save_file
 
 from conftest import ROOT
 from helpers import clips
+from helpers.marks import under_both_selections
 from smartsight import InputError, SmartSight, Video, run_batch
 from smartsight.confidence.gate import REFUSAL
 from smartsight_integrations.cli import main
@@ -47,6 +48,7 @@ def read(path):
     return [json.loads(line) for line in path.read_text("utf-8").split("\n") if line]
 
 
+@under_both_selections
 def test_a_result_is_the_engines_answer_whatever_the_order(run, rows, engine, tmp_path):
     results = run(rows)
     assert run(rows[::-1], "reversed.jsonl") == results[::-1]
@@ -100,6 +102,7 @@ def test_a_bad_row_gets_its_error_and_the_rest_go_on(run, rows):
     assert good["text"] in ("x", "y")
 
 
+@under_both_selections
 def test_a_rejection_is_a_result_without_the_text(run, rows):
     [result] = run(rows[:1], min_confidence=1)
     assert (result["text"], result["accepted"]) == (REFUSAL, False)

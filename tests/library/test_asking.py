@@ -7,6 +7,7 @@ import pytest
 
 from helpers.checks import assert_same_answer
 from helpers.colours import write_colours
+from helpers.marks import under_both_selections
 from smartsight import InputError, Library, Message, Video
 from smartsight.library.citing import NOT_FOUND
 
@@ -37,6 +38,7 @@ def place(cited):
     return Path(segment.file_path).name, segment.start_s, segment.end_s
 
 
+@under_both_selections
 def test_neighbouring_hits_are_answered_as_one_range(ask, engine, tmp_path):
     cited = ask(RED)
     assert place(cited) == ("red.avi", 0, 6)
@@ -71,6 +73,7 @@ def test_a_bad_option_is_named(ask, name):
         ask(RED, **{name: 0})
 
 
+@under_both_selections
 def test_a_stream_gives_the_range_and_then_the_text_in_pieces(library, engine):
     source, *pieces, cited = library.stream(RED, engine, vav_ratio=1e6, vav_window=2)
     assert source == cited.source

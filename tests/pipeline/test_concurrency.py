@@ -9,6 +9,7 @@ import pytest
 
 from helpers import clips
 from helpers.checks import assert_same_answer
+from helpers.marks import under_both_selections
 from smartsight import (
     CancelledError,
     InputError,
@@ -41,6 +42,7 @@ def test_threads_get_the_answers_they_would_get_alone(family_engine):
         assert_same_answer(answer, run(job))
 
 
+@under_both_selections
 def test_sixteen_tasks_get_the_answers_they_would_get_alone(engine):
     async def streamed(messages, seed):
         return [item async for item in engine.astream(messages, seed=seed, **EARLY)][-1]
@@ -95,6 +97,7 @@ def test_ctrl_c_or_a_timeout_stops_within_a_step_and_harms_nothing(
         assert_same_answer(pool.submit(engine.ask, clip, "What?", **EARLY).result(30), wanted)
 
 
+@under_both_selections
 def test_async_twins_equal_the_blocking_calls(engine, clip):
     async def streamed():
         return [item async for item in engine.astream(clips.turn(clip), **EARLY)]
@@ -114,6 +117,7 @@ def test_async_twins_equal_the_blocking_calls(engine, clip):
 
 
 @pytest.mark.parametrize("stage", STAGES)
+@under_both_selections
 def test_cancelling_stops_within_a_step_and_harms_nothing(engine, clip, stage):
     wanted = engine.ask(clip, "What?", **EARLY)
     engine.cache.clear()
@@ -143,6 +147,7 @@ def test_a_call_that_waits_its_turn_can_be_cancelled(engine):
 
 
 @pytest.mark.parametrize("streaming", [False, True])
+@under_both_selections
 def test_cancelling_a_task_stops_its_work(engine, clip, streaming):
     entered, released, steps = threading.Event(), threading.Event(), []
 
@@ -170,6 +175,7 @@ def test_cancelling_a_task_stops_its_work(engine, clip, streaming):
     assert steps == [1]
 
 
+@under_both_selections
 def test_an_unfinished_stream_blocks_no_other_call(engine, clip):
     stream = engine.stream(clips.turn(clip), **EARLY)
     first = next(stream)
@@ -180,6 +186,7 @@ def test_an_unfinished_stream_blocks_no_other_call(engine, clip):
     assert_same_answer(answer, engine.chat(clips.turn(clip), **EARLY))
 
 
+@under_both_selections
 def test_chat_many_can_return_errors_in_place(engine, clip):
     conversations = [clips.turn("missing.mp4"), [Message("user", "Hi.")], clips.turn(clip), []]
     missing, text, rejected, empty = engine.chat_many(

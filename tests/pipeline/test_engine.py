@@ -10,6 +10,7 @@ from transformers import AutoModelForImageTextToText, AutoProcessor
 
 from helpers import clips
 from helpers.checks import assert_same_answer
+from helpers.marks import under_both_selections
 from smartsight import (
     InputError,
     Message,
@@ -24,6 +25,7 @@ CONTROL_TEXT = (
 )
 
 
+@under_both_selections
 def test_metadata_is_plain_json(engine, clip):
     answer = engine.ask(clip, "What?")
     metadata = answer.metadata()
@@ -38,18 +40,21 @@ def test_metadata_is_plain_json(engine, clip):
     assert pickle.loads(pickle.dumps(answer)) == answer
 
 
+@under_both_selections
 def test_text_alone_has_no_scores(engine):
     answer = engine.chat([Message("system", "Be brief."), Message("user", "Hello.")])
     assert answer.token_ids
     assert (answer.confidence, answer.tac, answer.vav_token) == (None, None, None)
 
 
+@under_both_selections
 def test_a_single_frame_is_answered(family_engine):
     answer = family_engine.ask(clips.scenes((1,)), "What?")
     assert (answer.tac.score, answer.tac.normalized) == (0, None)
 
 
 @pytest.mark.parametrize("seed", range(4))
+@under_both_selections
 def test_a_stream_is_the_answer_in_pieces(family_engine, clip, seed):
     options = {"seed": seed, "vav_ratio": 1e6, "vav_window": 2}
     *pieces, answer = family_engine.stream(clips.turn(clip), **options)
@@ -59,6 +64,7 @@ def test_a_stream_is_the_answer_in_pieces(family_engine, clip, seed):
     assert_same_answer(answer, family_engine.chat(clips.turn(clip), **options), tol=0)
 
 
+@under_both_selections
 def test_a_stop_string_ends_the_answer_and_never_reaches_the_stream(engine, clip):
     options = {"temperature": 0, "max_new_tokens": 60, "min_new_tokens": 60}
     whole = engine.ask(clip, "What?", **options)
@@ -117,6 +123,7 @@ def test_a_prompt_past_the_context_is_refused_before_encoding(engine, clip):
     assert stages == {"reading"}
 
 
+@under_both_selections
 def test_an_answer_stops_where_the_context_ends(engine):
     answer = engine.chat([Message("user", "x" * 4070)], min_new_tokens=24)
     assert (answer.usage.total_tokens, answer.finish_reason) == (4096, "length")

@@ -6,6 +6,7 @@ import torch
 
 from helpers import clips
 from helpers.checks import assert_same_answer
+from helpers.marks import under_both_selections
 from smartsight import OutOfMemoryError
 from smartsight.runtime.workspace import Batch
 
@@ -40,6 +41,7 @@ def test_out_of_memory_drops_the_cache_and_tries_once_more(engine, clip, failing
     assert engine.cache.get("another video") is None
 
 
+@under_both_selections
 def test_a_second_failure_names_the_setting_and_poisons_nothing(engine, clip, failing):
     wanted = engine.ask(clip, "What?")
     failing({0, 1})
@@ -48,6 +50,7 @@ def test_a_second_failure_names_the_setting_and_poisons_nothing(engine, clip, fa
     assert_same_answer(engine.ask(clip, "What?"), wanted)
 
 
+@under_both_selections
 def test_a_stream_that_starts_over_repeats_no_text(engine, clip, failing, says):
     says("One two three four five six.")
     failing({12})

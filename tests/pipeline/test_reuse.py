@@ -8,6 +8,7 @@ import torch
 
 from helpers import clips
 from helpers.checks import assert_same_answer
+from helpers.marks import under_both_selections
 from smartsight import Message, SmartSight, Video
 from smartsight.media import identity
 
@@ -38,6 +39,7 @@ def prefilled(answer):
     return answer.usage.input_tokens - answer.usage.cached_input_tokens
 
 
+@under_both_selections
 def test_a_new_question_reads_encodes_and_prefills_nothing_of_the_video(
     family_engine, clip, settled
 ):
@@ -50,6 +52,7 @@ def test_a_new_question_reads_encodes_and_prefills_nothing_of_the_video(
     assert prefilled(second) < 25
 
 
+@under_both_selections
 def test_a_later_turn_prefills_only_its_new_tokens(family_engine, clip):
     messages = clips.turn(clip, "A long question. " * 9)
     for question in ("And then?", "Why?"):
@@ -87,6 +90,7 @@ def test_other_text_before_the_video_still_skips_the_encoder(family_engine, clip
     assert answer.usage.cached_input_tokens == 0
 
 
+@under_both_selections
 def test_the_same_content_from_another_source_is_a_hit(engine, clip):
     traced(engine, clips.turn(clip))
     assert "encoding" not in traced(engine, clips.turn(clip.read_bytes()))[1]
@@ -118,6 +122,7 @@ def test_another_segment_threshold_needs_no_encoding(engine, clip):
     assert answer.tac.segments == len(answer.times_s)
 
 
+@under_both_selections
 def test_an_overwritten_file_is_never_stale(engine, tmp_path, settled):
     path = clips.write(tmp_path / "clip.avi", clips.scenes(seed=1))
     video, before = Video(path), path.stat()
@@ -143,6 +148,7 @@ def test_frames_edited_in_place_are_never_stale(engine):
     assert "encoding" in traced(engine, clips.turn(video))[1]
 
 
+@under_both_selections
 def test_the_cache_keeps_to_its_limit_and_drops_the_oldest(engine):
     traced(engine, clips.turn(clips.scenes()))
     limit = int(2.5 * engine.cache.nbytes)
@@ -174,6 +180,7 @@ def test_features_outlast_keys_and_values_when_only_they_fit(engine, clip):
     assert "encoding" not in traced(small, clips.turn(clip, "Why?"))[1]
 
 
+@under_both_selections
 def test_questions_submitted_together_share_their_video_even_with_no_cache(engine, clip):
     bare = with_cache_of(0, engine)
     other = clips.scenes(seed=3)

@@ -15,6 +15,7 @@ from langchain_core.runnables import ConfigurableField, RunnableLambda
 from pydantic import ValidationError
 
 from helpers import clips
+from helpers.marks import under_both_selections
 from helpers.scripted import Scripted
 from smartsight import InputError, LowConfidenceError, Message, Video
 from smartsight.confidence.gate import REFUSAL
@@ -49,6 +50,7 @@ def call(request):
     return CALLS[request.param]
 
 
+@under_both_selections
 def test_every_call_carries_the_engines_answer(engine, clip, call):
     answer = engine.chat(clips.turn(clip), vav_ratio=1e6)
     reply = call(ChatSmartSight(engine=engine, vav_ratio=1e6), about(clip))
@@ -61,6 +63,7 @@ def test_every_call_carries_the_engines_answer(engine, clip, call):
     assert reply.usage_metadata["input_token_details"]["cache_read"] > 0
 
 
+@under_both_selections
 def test_the_gate_works_through_every_call(engine, clip, call):
     strict = ChatSmartSight(engine=engine, min_confidence=1)
     with pytest.raises(LowConfidenceError):
@@ -252,6 +255,7 @@ def test_errors_say_whether_a_retry_can_help(engine, messages, options, kind, re
     assert caught.value.is_retryable == retryable
 
 
+@under_both_selections
 def test_a_cancelled_call_stops_the_engine(engine, clip):
     started, steps = threading.Event(), []
 

@@ -10,6 +10,7 @@ from llama_index.core.llms import ChatMessage, DocumentBlock, TextBlock, VideoBl
 from pydantic import ValidationError
 
 from helpers import clips
+from helpers.marks import under_both_selections
 from smartsight import InputError, LowConfidenceError, Message
 from smartsight.confidence.gate import REFUSAL
 from smartsight.models import loading
@@ -47,6 +48,7 @@ CHATS = ["chat", "achat", "stream_chat", "astream_chat"]
 
 
 @pytest.mark.parametrize("method", CHATS)
+@under_both_selections
 def test_every_chat_carries_the_engines_answer(engine, clip, method):
     answer = engine.chat(clips.turn(clip), vav_ratio=1e6)
     counter = TokenCountingHandler(tokenizer=str.split)
@@ -63,6 +65,7 @@ def test_every_chat_carries_the_engines_answer(engine, clip, method):
 
 
 @pytest.mark.parametrize("method", CHATS)
+@under_both_selections
 def test_the_gate_works_through_every_chat(engine, clip, method):
     llm, messages = SmartSightLLM(engine=engine, min_confidence=1), question(VideoBlock(path=clip))
     with pytest.raises(LowConfidenceError):
