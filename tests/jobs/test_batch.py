@@ -11,8 +11,9 @@ from safetensors.torch import load_file, save_file
 from conftest import ROOT
 from helpers import clips
 from helpers.marks import under_both_selections
-from smartsight import InputError, SmartSight, Video, run_batch
+from smartsight import InputError, SmartSight, run_batch
 from smartsight.confidence.gate import REFUSAL
+from smartsight.media.reader import open_reader
 from smartsight_integrations.cli import main
 
 
@@ -58,18 +59,18 @@ def test_a_result_is_the_engines_answer_whatever_the_order(run, rows, engine, tm
 
 
 def test_each_video_is_read_once_and_the_next_while_the_model_works(run, rows, monkeypatch, asked):
-    real, reads, second_is_read = Video._opened, [], threading.Event()
+    reads, second_is_read = [], threading.Event()
 
-    def opened(video, *arguments):
-        reads.append(video.name)
+    def opened(path, *arguments):
+        reads.append(path.name)
         if len(reads) == 2:
             second_is_read.set()
-        return real(video, *arguments)
+        return open_reader(path, *arguments)
 
     def after_the_first_answer(done, _):
         assert done != 1 or second_is_read.wait(30)
 
-    monkeypatch.setattr(Video, "_opened", opened)
+    monkeypatch.setattr("smartsight.media.video.open_reader", opened)
     run(rows, on_progress=after_the_first_answer)
     assert reads == ["0.avi", "1.avi", "2.avi"]
     assert asked == [f"Question {n}?" for n in (0, 3, 1, 4, 2, 5)]
@@ -153,6 +154,7 @@ def test_the_command_resumes_after_a_kill(run, rows, tmp_path, checkpoints, caps
     arguments += ["--num-frames", "8", "--max-new-tokens", "24"]
     code = """
 import itertools, os, sys
+from smartsight.media.reader import open_reader
 from smartsight_integrations.cli import main
 rows = itertools.count(1)
 die = lambda file: (os.write(file, b'{"id": 4, "te'), os.kill(os.getpid(), 9))

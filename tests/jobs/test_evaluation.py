@@ -244,7 +244,6 @@ def test_calibrate_asks_again_under_a_better_rule(
     rows = [{"references": ["a red cat sat" if n % 4 else "a pilot"]} for n in range(30)]
     labels, out = write_labels(tmp_path / "labels.jsonl", rows, clip), tmp_path / "fitted.json"
     flags = f"--model {checkpoints['qwen']} --num-frames 2 --num-candidates 3 --quiet"
-    monkeypatch.setattr("smartsight.jobs.evaluation.metrics._RESAMPLES", 10)
     assert main(["calibrate", str(labels), "--out", str(out), *flags.split()]) == 0
     texts = [
         read_records(out.with_suffix(f".{n}.jsonl"))[1][0].text for n in ("support", "records")

@@ -5,11 +5,13 @@ import json
 import pyarrow.parquet
 import pytest
 import spacy
+from transformers import AutoModel, AutoTokenizer
 
 from smartsight import InputError, ModelError, SmartSight
 from smartsight.jobs.evaluation import grading
 from smartsight.jobs.evaluation.asking import Plan, ask
 from smartsight.jobs.evaluation.paper import read_benchmark
+from smartsight.models.hub import reachable_or_cached
 
 MME = {
     "videoID": "v",
@@ -25,7 +27,19 @@ def save(path, content):
     return path
 
 
-def test_vript_hal_counts_lemmas_of_nouns_and_verbs(tmp_path, monkeypatch):
+@pytest.fixture
+def small_embedder(monkeypatch):
+    """Loads a small embedding model in place of the benchmark's large one."""
+
+    def with_small_model(load):
+        return lambda _, *a, **k: load("sentence-transformers/all-MiniLM-L6-v2", *a, **k)
+
+    monkeypatch.setattr(grading, "reachable_or_cached", with_small_model(reachable_or_cached))
+    for loader in (AutoTokenizer, AutoModel):
+        monkeypatch.setattr(loader, "from_pretrained", with_small_model(loader.from_pretrained))
+
+
+def test_vript_hal_counts_lemmas_of_nouns_and_verbs(tmp_path, small_embedder):
     tagger = spacy.blank("en")
     ruler = tagger.add_pipe("attribute_ruler")
     for word, tag in {
@@ -37,7 +51,6 @@ def test_vript_hal_counts_lemmas_of_nouns_and_verbs(tmp_path, monkeypatch):
     }.items():
         ruler.add([[{"LOWER": word}]], {"POS": tag, "LEMMA": word.rstrip("s")})
     tagger.to_disk(tmp_path / "tagger")
-    monkeypatch.setitem(grading._MATCHING, "vript-hal", (grading._MATCHING["content"][0], 0.5))
     row = {"clip_id": "a", "content": ["A cat.", "The big cat runs."]}
     [item] = read_benchmark("vript-hal", save(tmp_path / "HAL.jsonl", row), tmp_path)
     grade = grading.Grader(item, str(tmp_path / "tagger")).grade("Small cats. A cat gets moons.")

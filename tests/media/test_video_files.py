@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from helpers import video_variants
 from smartsight import Video, VideoError
 from smartsight.base.control import Control
-from smartsight.media.packets import PacketTimeline
+from smartsight.media.packets import stamp_of
 from smartsight.media.reader import open_reader
 
 PLAYABLE = [variant.name for variant in video_variants.variants()]
@@ -120,12 +120,14 @@ def test_any_range_of_a_long_file_gives_what_its_decoded_frames_would(
 
 
 def test_packets_are_read_by_the_frames_and_not_by_the_file(long_files, monkeypatch):
-    real, reads = PacketTimeline._read_packet, []
-    monkeypatch.setattr(PacketTimeline, "_read_packet", lambda s: reads.append(1) or real(s))
+    reads = []  # The timeline takes the timestamp of each packet that it reads.
+    monkeypatch.setattr(
+        "smartsight.media.packets.stamp_of", lambda packet: reads.append(1) or stamp_of(packet)
+    )
     for path in long_files:
         reads.clear()
         Video(path).sample(2)
-        assert len(reads) < 450, path.name  # of 1,200
+        assert 0 < len(reads) < 450, path.name  # of 1,200
 
 
 def encode(frames, codec="libx264", container="mpegts", first=0, pix_fmt="yuv420p", **tags):

@@ -259,12 +259,13 @@ def test_terms_ignore_endings_and_accents_and_split_unspaced_scripts():
 
 @needs_ffmpeg
 @pytest.mark.slow
-def test_speech_becomes_text_on_request_and_silence_does_not(tmp_path, monkeypatch):
-    monkeypatch.setattr("smartsight.models.speech._PIECE_S", 4)
-    video, spoken = write_colours(tmp_path / "source.avi", red=5, green=4), tmp_path / "a.mp4"
-    voice = "flite=text='The oven is very hot today':voice=slt,adelay=5200,apad=whole_dur=9"
+def test_speech_becomes_text_on_request_and_silence_does_not(tmp_path):
+    """The speech starts after five minutes, in the second piece of sound that is read."""
+    video, spoken = write_colours(tmp_path / "source.avi", red=301, green=4), tmp_path / "a.mp4"
+    voice = "flite=text='The oven is very hot today':voice=slt,adelay=301200,apad=whole_dur=305"
     ffmpeg("-i", video, "-f", "lavfi", "-i", voice, spoken)
-    assert segments(spoken) == [(0, 5, ""), (5, 9, "")]
+    assert segments(spoken)[-1] == (301, 305, "")
+    assert not any(text for _, _, text in segments(spoken))
     *_, (_, _, said) = segments(spoken, speech=True, speech_model="openai/whisper-tiny")
     assert "very hot" in said
     ffmpeg("-i", video, "-f", "lavfi", "-i", "anullsrc", "-shortest", silent := tmp_path / "b.mp4")

@@ -9,6 +9,7 @@ from operator import add
 import pytest
 from langchain_core import exceptions
 from langchain_core.caches import InMemoryCache
+from langchain_core.globals import set_llm_cache
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, trim_messages
 from langchain_core.prompts import ChatPromptTemplate
 from langchain_core.runnables import ConfigurableField, RunnableLambda
@@ -143,14 +144,20 @@ def test_settings_are_checked_and_loading_is_lazy(engine):
         ChatSmartSight(engine=engine, model="another")
 
 
+@pytest.fixture
+def set_global_cache():
+    yield set_llm_cache
+    set_llm_cache(None)
+
+
 @pytest.mark.parametrize("method", ["invoke", "ainvoke"])
 @pytest.mark.parametrize("is_global", [False, True])
 def test_the_cache_is_keyed_on_content_and_every_setting(
-    engine, profile, tmp_path, monkeypatch, method, is_global
+    engine, profile, tmp_path, monkeypatch, set_global_cache, method, is_global
 ):
     cache, path, calls, chat = InMemoryCache(), tmp_path / "clip.avi", [], engine.chat
     monkeypatch.setattr(engine, "chat", lambda *a, **k: calls.append(1) or chat(*a, **k))
-    monkeypatch.setattr("langchain_core.globals._llm_cache", cache if is_global else None)
+    set_global_cache(cache if is_global else None)
     options = profile()
 
     def answered_anew(**settings):
