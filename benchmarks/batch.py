@@ -45,8 +45,10 @@ def batch(rows, on_ray):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("videos", type=Path, nargs="+")
-    pairs = [(video, own) for own in QUESTIONS for video in parser.parse_args().videos]
-    rows = [{"id": n, "video": video, "question": own} for n, (video, own) in enumerate(pairs)]
+    pairs = [(video, question) for question in QUESTIONS for video in parser.parse_args().videos]
+    rows = [
+        {"id": n, "video": video, "question": question} for n, (video, question) in enumerate(pairs)
+    ]
     describe_machine()
     baseline, _ = in_own_process(stock_loop, rows)
     report("stock greedy", len(rows), baseline)

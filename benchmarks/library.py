@@ -97,7 +97,8 @@ def questions(arguments):
                 "seconds": seconds,
                 "best": best.score,
                 "best_is_right": best.metadata["file_path"] == path,
-                "cites_right": [own["file_path"] for own in scores["citations"]] == [path],
+                "cites_right": [citation["file_path"] for citation in scores["citations"]]
+                == [path],
                 "has_word": bool(words.stems(row["answer"]) & words.stems(str(response))),
             }
         )

@@ -45,19 +45,19 @@ def from_public_labels(number, clip):
         yield "long descriptions", described | {"question": question, "max_new_tokens": 128}
 
 
-def from_model_labels(number, clip, own, foreign):
-    references = [own["answer"], *clip["captions"]]
-    asked = {"question": own["question"], "max_new_tokens": 36}
+def from_model_labels(number, clip, labels, foreign):
+    references = [labels["answer"], *clip["captions"]]
+    asked = {"question": labels["question"], "max_new_tokens": 36}
     yield "questions", asked | {"references": references}
-    question = own["yes_no_question"]
+    question = labels["yes_no_question"]
     yield (
         "everyday yes or no",
-        {"question": question, "answer": own["yes_no"], "max_new_tokens": 10},
+        {"question": question, "answer": labels["yes_no"], "max_new_tokens": 10},
     )
     if number % 2:
-        choices = [own["answer"], *own["wrong"].split(",")]
+        choices = [labels["answer"], *labels["wrong"].split(",")]
         random.Random(number).shuffle(choices)
-        yield "short choices", asked | {"choices": choices, "answer": own["answer"]}
+        yield "short choices", asked | {"choices": choices, "answer": labels["answer"]}
     if number % 3 == 1:
         yield "false premises", asked | {"question": foreign["question"], "references": []}
 
@@ -70,9 +70,9 @@ def rows(folder):
     particular = [row for row in questions.values() if row["only_here"]]
     for number, clip in enumerate(clips):
         labelled = list(from_public_labels(number, clip))
-        if own := questions.get(clip["id"]):
-            foreign = random.Random(number).choice([row for row in particular if row is not own])
-            labelled += from_model_labels(number, clip, own, foreign)
+        if labels := questions.get(clip["id"]):
+            foreign = random.Random(number).choice([row for row in particular if row is not labels])
+            labelled += from_model_labels(number, clip, labels, foreign)
         video = str(folder.resolve() / clip["video"])
         for place, (task, fields) in enumerate(labelled):
             yield {"id": f"{clip['id']}/{place}", "video": video, "task": task, **fields}

@@ -47,7 +47,7 @@ def test_every_option_is_documented(page, groups):
 def test_links_lead_somewhere():
     def anchors(page):
         headings = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.M)
-        return {re.sub(r"[^\w -]", "", own.lower()).replace(" ", "-") for own in headings}
+        return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
     for page in PAGES:
         for name, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text("utf-8")):

@@ -69,21 +69,21 @@ def test_the_second_opinion_is_the_stock_encoders(engine, encoder, clip, profile
 
 
 def test_a_profile_picks_the_choice_and_tac_keeps_the_models_own(engine, clip, profile):
-    own = engine.ask(clip, "Which?", choices=ANIMALS)
+    plain = engine.ask(clip, "Which?", choices=ANIMALS)
     options = profile(choice={"token_logprob": -1})
     picked = engine.ask(clip, "Which?", choices=ANIMALS, **options)
-    chances = softmax([-candidate.logprobs[0] for candidate in own.candidates])
+    chances = softmax([-candidate.logprobs[0] for candidate in plain.candidates])
     assert (picked.winner, picked.confidence) == (chances.argmax(), pytest.approx(chances.max()))
     paper = engine.ask(clip, "Which?", choices=ANIMALS, **options | {"selection": "tac"})
-    assert (paper.text, paper.confidence) == (own.text, pytest.approx(chances.min()))
+    assert (paper.text, paper.confidence) == (plain.text, pytest.approx(chances.min()))
 
 
 @pytest.mark.parametrize("question", ["Which one is not shown?", "All appear, except which?"])
 def test_a_negated_question_gets_no_vote_for_what_is_seen(engine, clip, profile, question):
     options = profile(choice={"image_text": 9, "self_check": 9})
     answer = engine.ask(clip, question, choices=ANIMALS, **options)
-    own = engine.ask(clip, question, choices=ANIMALS)
-    assert (answer.alternatives, answer.calibrated) == (own.alternatives, False)
+    plain = engine.ask(clip, question, choices=ANIMALS)
+    assert (answer.alternatives, answer.calibrated) == (plain.alternatives, False)
 
 
 def test_choices_stream_and_work_without_video(engine, clip):

@@ -25,14 +25,15 @@ from smartsight_integrations.cli import main
 
 @pytest.fixture
 def library(tmp_path, videos, colours):
-    (own := Library(tmp_path / "store")).add(videos)
+    library = Library(tmp_path / "store")
+    library.add(videos)
     colours.pictures_seen = 0
-    return own
+    return library
 
 
 def top(library, query):
-    own = library.search(query)[0].segment
-    return Path(own.file_path).name, own.start_s, own.end_s
+    segment = library.search(query)[0].segment
+    return Path(segment.file_path).name, segment.start_s, segment.end_s
 
 
 def names(paths):
@@ -231,11 +232,11 @@ def test_only_a_store_with_a_mirror_remembers_what_it_dropped(library, videos, t
 
 
 def test_an_option_that_is_left_out_stays_as_it_was(library, videos, tmp_path):
-    steps = {"speech": True, "speech_model": "own"}, {"max_segment_s": 2}, {"speech": True}, {}
+    steps = {"speech": True, "speech_model": "custom"}, {"max_segment_s": 2}, {"speech": True}, {}
     added = [names(Library(tmp_path / "store", **options).add(videos).added) for options in steps]
     assert added == [["two.avi"], ["sea.avi", "two.avi"], [], []]  # sea.avi has subtitles
     entries = Store(tmp_path / "store").entries()
-    assert {(e.max_segment_s, e.speech_model) for e in entries} == {(2, "own"), (2, "")}
+    assert {(e.max_segment_s, e.speech_model) for e in entries} == {(2, "custom"), (2, "")}
 
 
 def test_linked_folders_are_followed_once_and_urls_are_refused(library, videos, tmp_path):
@@ -257,7 +258,7 @@ def test_a_narrow_filter_and_a_common_word_in_a_large_library(tmp_path, colours)
     vectors = np.tile(np.float32([1, 0, 0, 0, 0, 0]), (600, 1))
     store.put(Entry("/a.avi", "", "", 0, "", "", 20, ""), segments, vectors)
     store.put(Entry("/b.avi", "", "", 0, "", "", 20, ""), segments[:1], -vectors[:1])
-    assert len(library.search("red", where=lambda own: own.file_path == "/b.avi")) == 1
+    assert len(library.search("red", where=lambda segment: segment.file_path == "/b.avi")) == 1
     assert library.search("What is the man doing?")[0].relevance < 0.1
 
 

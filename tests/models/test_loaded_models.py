@@ -125,12 +125,12 @@ def test_a_checkpoints_own_code_runs_only_when_asked_for(
     checkpoints, tmp_path, monkeypatch, trusted
 ):
     folder = shutil.copytree(checkpoints["smolvlm"], tmp_path / "copy")
-    (folder / "own.py").write_text(
+    (folder / "custom.py").write_text(
         f"import transformers\nopen({str(tmp_path / 'ran')!r}, 'w').close()\n"
         "class Model(transformers.SmolVLMForConditionalGeneration): pass\n"
     )
     config = json.loads((folder / "config.json").read_text())
-    config["auto_map"] = {"AutoModelForImageTextToText": "own.Model"}
+    config["auto_map"] = {"AutoModelForImageTextToText": "custom.Model"}
     (folder / "config.json").write_text(json.dumps(config))
     monkeypatch.setattr(
         "transformers.dynamic_module_utils.HF_MODULES_CACHE", str(tmp_path / "modules")

@@ -147,9 +147,9 @@ def test_a_callers_own_model_is_used_and_left_as_it_was(checkpoint, family_engin
     processor = AutoProcessor.from_pretrained(checkpoint)
     inputs = processor(text="Hello", return_tensors="pt")
     before = model.generate(**inputs, max_new_tokens=8)
-    own = SmartSight(model, processor=processor, **family_engine.options.model_dump())
+    adopting = SmartSight(model, processor=processor, **family_engine.options.model_dump())
 
-    assert_same_answer(own.ask(clip, "What?"), family_engine.ask(clip, "What?"))
+    assert_same_answer(adopting.ask(clip, "What?"), family_engine.ask(clip, "What?"))
     assert torch.equal(model.generate(**inputs, max_new_tokens=8), before)
 
 

@@ -38,7 +38,7 @@ def show(browser, tmp_path):
         size = {"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": False}
         browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", size)
         browser.get(page.as_uri())
-        return lambda css: [own.text for own in browser.find_elements("css selector", css)]
+        return lambda css: [element.text for element in browser.find_elements("css selector", css)]
 
     return open_page
 
@@ -56,7 +56,7 @@ def test_the_page_shows_the_whole_answer(engine, clip, says, profile, show, brow
     assert texts(".driver .number") == [f"{answer.drivers['length']:+.2f}"]
     assert texts("figcaption span") == [f"0:0{time_s:.1f}" for time_s in answer.times_s]
     assert len(texts("figcaption b")) == answer.tac.segments
-    assert texts("td.number") == [f"{own.tac.score:.2f}" for own in answer.candidates]
+    assert texts("td.number") == [f"{candidate.tac.score:.2f}" for candidate in answer.candidates]
     assert texts("b.vanishing") == [f"Vanishing point, at token {answer.vav_token}"]
     facts = browser.execute_script(
         """return [document.documentElement.scrollWidth <= innerWidth,

@@ -55,7 +55,7 @@ def segments(path, **options):
     sidecar, _ = choose_sidecar(path, Sidecars().of(path))
     options = IndexOptions(**options)
     found = split(path, sidecar, options, IndexModels(options), Control())
-    return [(own.start_s, own.end_s, own.text) for own, _ in found]
+    return [(segment.start_s, segment.end_s, segment.text) for segment, _ in found]
 
 
 def ffmpeg(*arguments):
@@ -65,7 +65,10 @@ def ffmpeg(*arguments):
 def test_a_video_is_split_at_its_cuts_and_at_the_longest_length(tmp_path):
     path = clips.write(tmp_path / "a.avi", clips.scenes((6, 18, 5)))
     assert segments(path) == [(0, 3, ""), (3, 12, ""), (12, 14.5, "")]
-    assert [own[:2] for own in segments(path, max_segment_s=6)][1:3] == [(3, 7.5), (7.5, 12)]
+    assert [segment[:2] for segment in segments(path, max_segment_s=6)][1:3] == [
+        (3, 7.5),
+        (7.5, 12),
+    ]
 
 
 def test_motion_is_not_a_cut(ball_clip):

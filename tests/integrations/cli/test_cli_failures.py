@@ -34,8 +34,8 @@ def test_a_failed_model_download_is_one_line(server, clip, tmp_path, status):
     environment = {n: v for n, v in os.environ.items() if not n.upper().startswith("HF_")}
     environment |= {"HF_ENDPOINT": server.url, "HF_HOME": str(tmp_path), "NO_PROXY": "*"}
     setup = "import time; time.sleep = lambda _: None"  # the hub's waits between tries
-    result = command("ask", clip, "What?", "--model", "own/model", env=environment, setup=setup)
-    assert_one_line(result, "Cannot load model 'own/model'")
+    result = command("ask", clip, "What?", "--model", "acme/model", env=environment, setup=setup)
+    assert_one_line(result, "Cannot load model 'acme/model'")
     assert server.requests
 
 
@@ -61,17 +61,17 @@ def test_cached_models_load_with_one_request_to_a_hub_that_is_down(
     done = threading.Event()
     server.otherwise = (503, {}, b"") if reply == "503" else lambda _: done.wait(60)
     for name, folder in (("model", checkpoints["qwen"]), ("siglip", encoder)):
-        shutil.copytree(folder, tmp_path / f"hub/models--own--{name}/snapshots/{'a' * 40}")
-        (tmp_path / f"hub/models--own--{name}/refs").mkdir()
-        (tmp_path / f"hub/models--own--{name}/refs/main").write_text("a" * 40)
+        shutil.copytree(folder, tmp_path / f"hub/models--acme--{name}/snapshots/{'a' * 40}")
+        (tmp_path / f"hub/models--acme--{name}/refs").mkdir()
+        (tmp_path / f"hub/models--acme--{name}/refs/main").write_text("a" * 40)
     environment = {n: v for n, v in os.environ.items() if not n.upper().startswith("HF_")}
     environment |= {"HF_ENDPOINT": server.url, "HF_HOME": str(tmp_path), "NO_PROXY": "*"}
-    index = f"Library({str(tmp_path)!r}, encoder='own/siglip').add({str(clip)!r})"
+    index = f"Library({str(tmp_path)!r}, encoder='acme/siglip').add({str(clip)!r})"
     setup = f"from smartsight import Library; assert {index}.added"
-    result = command("ask", clip, "What?", "--model", "own/model", env=environment, setup=setup)
+    result = command("ask", clip, "What?", "--model", "acme/model", env=environment, setup=setup)
     done.set()
     assert result.returncode == 0, result.stderr
-    assert len([path for path, _ in server.requests if "/own/" in path]) == 1
+    assert len([path for path, _ in server.requests if "/acme/" in path]) == 1
 
 
 def test_a_missing_extra_is_one_line(tmp_path):

@@ -330,11 +330,11 @@ with SqliteSaver.from_conn_string(sys.argv[1]) as saver:
 def test_approval_in_a_new_process_delivers_the_same_answer(model, asked, planned, sure, tmp_path):
     sure(0.1)
     with SqliteSaver.from_conn_string(str(tmp_path / "state.db")) as saver:
-        own = create_agent(
+        direct = create_agent(
             model, middleware=[ConfidenceMiddleware(1, action="interrupt")], checkpointer=saver
         )
         by_tool, _ = planned(ASK, action="interrupt", checkpointer=saver)
-        for thread, (agent, given) in enumerate([(own, asked), (by_tool, ["Watch."])]):
+        for thread, (agent, given) in enumerate([(direct, asked), (by_tool, ["Watch."])]):
             assert agent.invoke({"messages": given}, {"configurable": {"thread_id": thread}})[
                 "__interrupt__"
             ]

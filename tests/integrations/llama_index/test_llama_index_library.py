@@ -56,8 +56,9 @@ def llm(engine):
 
 @pytest.fixture
 def library(tmp_path, videos, colours, llm):
-    (own := VideoLibrary(tmp_path / "store", llm=llm)).add(videos)
-    return own
+    library = VideoLibrary(tmp_path / "store", llm=llm)
+    library.add(videos)
+    return library
 
 
 @pytest.fixture
@@ -210,9 +211,9 @@ def test_another_vector_store_does_the_search(
     write_colours(videos / "two.avi", green=2)
     VideoLibrary(folder).add(videos)  # as the command line would, without the vector store
     colours.pictures_seen = 0
-    for own, count in ((store, size), new_vector_store("empty")):
-        retriever = VideoLibrary(folder, vector_store=own).as_retriever(1)
-        assert (places(retriever.retrieve(GREEN)), count(own)) == ([("two.avi", 0, 2)], 2)
+    for mirror, count in ((store, size), new_vector_store("empty")):
+        retriever = VideoLibrary(folder, vector_store=mirror).as_retriever(1)
+        assert (places(retriever.retrieve(GREEN)), count(mirror)) == ([("two.avi", 0, 2)], 2)
     assert colours.pictures_seen == 0
 
 

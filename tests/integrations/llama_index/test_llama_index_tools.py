@@ -85,8 +85,8 @@ def test_a_function_agent_keeps_the_video_through_a_tool_call(llm, asked, says, 
     assert response.content == "Painted."
     assert response.additional_kwargs["smartsight"]["confidence"] is not None
     *_, made, result = prompts[-1]
-    assert isinstance(own := made.parts[-1], ToolCall)
-    assert result.parts == (ToolResult(paint(**own.arguments)),)
+    assert isinstance(tool_call := made.parts[-1], ToolCall)
+    assert result.parts == (ToolResult(paint(**tool_call.arguments)),)
     assert len(videos_in(prompts[-1])) == 1
 
 
