@@ -88,6 +88,7 @@ def questions(arguments):
         seconds, response = timed(engine.query, row["question"])
         [best, *_] = engine.retriever.retrieve(row["question"])
         scores = response.metadata["smartsight"]
+        cited = [citation["file_path"] for citation in scores["citations"]]
         results.append(
             row
             | scores
@@ -97,8 +98,7 @@ def questions(arguments):
                 "seconds": seconds,
                 "best": best.score,
                 "best_is_right": best.metadata["file_path"] == path,
-                "cites_right": [citation["file_path"] for citation in scores["citations"]]
-                == [path],
+                "cites_right": cited == [path],
                 "has_word": bool(words.stems(row["answer"]) & words.stems(str(response))),
             }
         )
