@@ -7,7 +7,8 @@ import pytest
 import spacy
 from transformers import AutoModel, AutoTokenizer
 
-from smartsight import InputError, ModelError, SmartSight
+from smartsight import InputError, ModelError, SmartSight, Video
+from smartsight.jobs.engines import LazyEngine
 from smartsight.jobs.evaluation import grading
 from smartsight.jobs.evaluation.asking import Plan, ask
 from smartsight.jobs.evaluation.paper import read_benchmark
@@ -54,7 +55,9 @@ def test_vript_hal_counts_lemmas_of_nouns_and_verbs(tmp_path, small_embedder):
     row = {"clip_id": "a", "content": ["A cat.", "The big cat runs."]}
     [item] = read_benchmark("vript-hal", save(tmp_path / "HAL.jsonl", row), tmp_path)
     grade = grading.Grader(item, str(tmp_path / "tagger")).grade("Small cats. A cat gets moons.")
-    assert (item.video, grade.precision, grade.recall) == (str(tmp_path / "a.mp4"), 0.5, 0.5)
+    assert item.video == str(tmp_path / "a.mp4")
+    assert grade.precision == 0.5
+    assert grade.recall == 0.5
     with pytest.raises(ModelError, match="spacy download missing"):
         grading.Grader(item, "missing")
 
@@ -74,7 +77,9 @@ def test_event_hallusion(tmp_path):
 def test_video_mme_reads_parquet_and_json(tmp_path):
     pyarrow.parquet.write_table(pyarrow.Table.from_pylist([MME]), tmp_path / "test.parquet")
     [item] = read_benchmark("video-mme", tmp_path / "test.parquet", tmp_path)
-    assert (item.task, item.choices, item.truth) == ("long", ("x", "y"), 1)
+    assert item.task == "long"
+    assert item.choices == ("x", "y")
+    assert item.truth == 1
     assert read_benchmark("video-mme", save(tmp_path / "test.json", [MME]), tmp_path) == [item]
     with pytest.raises(InputError, match="not in vript-hal's format"):
         read_benchmark("vript-hal", tmp_path / "test.json", tmp_path)
@@ -92,8 +97,12 @@ def test_video_mmmu_reasons_and_shows_the_last_frame(
     chat = engine.chat
     monkeypatch.setattr(engine, "chat", lambda m, **o: asked.extend(m[0].parts) or chat(m, **o))
     says("Hm. Answer: C")
-    record = ask(engine, item, Plan(compare=False, chain_of_thought=True))
-    assert (record.task, record.kind, record.grade.right) == ("Adaptation", "choice", True)
+    record = ask(
+        LazyEngine(engine), Video(item.video), item, Plan(compare=False, chain_of_thought=True)
+    )
+    assert record.task == "Adaptation"
+    assert record.kind == "choice"
+    assert record.grade.right is True
     video, picture, prompt = asked
     assert (picture.pixels == video.sample(8).pixels[-1]).all()
     assert "C. z\nThink it through" in prompt
