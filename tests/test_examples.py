@@ -30,7 +30,9 @@ def run(ball_clip, monkeypatch, capsys):
 
 def test_video_agent(run):
     _, seen, _, colour, _, dog = run("video_agent.py").lower().splitlines()
-    assert ("(open" in seen, "red" in colour, "(yes_no" in dog) == (True, True, True)
+    assert "(open" in seen
+    assert "red" in colour
+    assert "(yes_no" in dog
 
 
 @pytest.mark.parametrize("planned", [False, True])
@@ -52,5 +54,6 @@ def test_fallback(run):
 def test_video_library(run, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     _, _, colour, source, _, _, chef = run("video_library.py").splitlines()
-    assert ("red" in colour.lower(), "clip.mp4, 0 to 4 s" in source) == (True, True)
+    assert "red" in colour.lower()
+    assert "clip.mp4, 0 to 4 s" in source
     assert "found nothing" in chef

@@ -70,11 +70,9 @@ def test_the_shipped_profile_tells_true_from_false(default_engine, ball_clip):
         default_engine.ask(ball_clip, q, **options)
         for q in (QUESTION, "What is the woman holding?")
     )
-    assert (true > 0.5 > false, choice.text, seen.confidence > invented.confidence) == (
-        True,
-        "red",
-        True,
-    )
+    assert true > 0.5 > false
+    assert choice.text == "red"
+    assert seen.confidence > invented.confidence
     assert all(answer.calibrated for answer in (true.answer, choice, seen))
     assert seen.moment_s in seen.times_s
 

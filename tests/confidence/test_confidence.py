@@ -86,11 +86,16 @@ def test_a_negated_question_gets_no_vote_for_what_is_seen(engine, clip, profile,
     assert (answer.alternatives, answer.calibrated) == (plain.alternatives, False)
 
 
-def test_choices_stream_and_work_without_video(engine, clip):
+def test_a_choice_streams_in_one_piece(engine, clip):
     *pieces, answer = engine.stream(clips.turn(clip), choices=ANIMALS)
     assert pieces == [answer.text]
+
+
+def test_choices_work_without_video(engine):
     blind = engine.chat([Message("user", "Which?")], choices=ANIMALS)
-    assert (blind.text in ANIMALS, blind.confidence, blind.kind) == (True, None, "choice")
+    assert blind.text in ANIMALS
+    assert blind.confidence is None
+    assert blind.kind == "choice"
 
 
 @pytest.mark.parametrize(
@@ -105,10 +110,8 @@ def test_typed_choices_are_judged_like_given_ones(engine, clip, says):
     given = engine.ask(clip, "Which?", choices=ANIMALS)
     says("Answer: B")
     typed = engine.ask(clip, "Which?" + replies.offer(ANIMALS))
-    assert (typed.kind, typed.confidence) == (
-        "choice",
-        pytest.approx(given.alternatives[1].confidence),
-    )
+    assert typed.kind == "choice"
+    assert typed.confidence == pytest.approx(given.alternatives[1].confidence)
 
 
 def test_the_chances_of_yes_and_no_add_up(engine, clip, says):
@@ -116,11 +119,9 @@ def test_the_chances_of_yes_and_no_add_up(engine, clip, says):
     yes = engine.ask(clip, "Is it red?")
     says("It is not red.")
     no = engine.ask(clip, "Is it red?")
-    assert (yes.kind, no.kind, yes.confidence + no.confidence) == (
-        "yes_no",
-        "yes_no",
-        pytest.approx(1),
-    )
+    assert yes.kind == "yes_no"
+    assert no.kind == "yes_no"
+    assert yes.confidence + no.confidence == pytest.approx(1)
     assert yes.confidence != no.confidence
 
 
@@ -251,7 +252,9 @@ def test_each_word_gets_a_second_opinion_unless_it_is_denied(engine, clip, profi
     cat, owl, dog = (
         span.signals.get("image_text") for span in answer.spans if span.level == "word"
     )
-    assert (cat != owl, None in (cat, owl), dog) == (True, False, None)
+    assert cat != owl
+    assert None not in (cat, owl)
+    assert dog is None
 
 
 BLACK = np.zeros((4, 112, 140, 3), np.uint8)
@@ -293,10 +296,8 @@ def test_the_moment_is_where_attention_most_exceeds_its_usual_share(engine, clip
     usual = np.array(plain.candidates[0].frame_attention) * [1, 1, 0.5, 1]
     options = profile(usual_attention={"claim": usual.tolist(), "open": [1, 0.01, 1, 1]})
     answer = engine.verify(clip, "It moves.", **options).answer
-    assert (answer.focus, answer.moment_s) == (
-        pytest.approx([0.2, 0.2, 0.4, 0.2]),
-        plain.times_s[2],
-    )
+    assert answer.focus == pytest.approx([0.2, 0.2, 0.4, 0.2])
+    assert answer.moment_s == plain.times_s[2]
     assert engine.ask(clip, "What?", **options).moment_s == plain.times_s[1]
     assert plain.moment_s is engine.ask(clip, "What?", num_frames=4, **options).moment_s is None
 

@@ -18,7 +18,9 @@ from smartsight.runtime.state import State
 def test_thresholds_that_are_just_met_accept(engine, clip):
     plain = engine.ask(clip, "What?")
     gated = engine.ask(clip, "What?", min_confidence=plain.confidence, min_tac=plain.tac.normalized)
-    assert (plain.accepted, gated.accepted, gated.text) == (None, True, plain.text)
+    assert plain.accepted is None
+    assert gated.accepted is True
+    assert gated.text == plain.text
 
 
 @pytest.mark.parametrize(

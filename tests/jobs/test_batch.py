@@ -166,7 +166,8 @@ main(sys.argv[1:])
     assert main(arguments) == 0
     assert (read(out), len(asked)) == (wanted, 3)
     printed, progress = capsys.readouterr()
-    assert ("6 answered, 0 failed" in printed, "Asking: 6/6" in progress) == (True, True)
+    assert "6 answered, 0 failed" in printed
+    assert "Asking: 6/6" in progress
 
 
 def test_answers_from_other_weights_in_the_same_folder_are_refused(checkpoints, clip, tmp_path):

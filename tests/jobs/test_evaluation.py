@@ -139,7 +139,9 @@ def test_a_stopped_run_resumes_to_the_same_records(surveyed, labels, tmp_path):
     seen = []
     surveyed.cache.clear()
     _, resumed, _ = evaluate(surveyed, items, path, plan, lambda done, _: seen.append(done))
-    assert (seen, resumed, read_records(path)[1]) == ([2, 3, 4], whole, whole)
+    assert seen == [2, 3, 4]
+    assert resumed == whole
+    assert read_records(path)[1] == whole
 
     items[2] = items[2].model_copy(update={"answer": True})
     assert evaluate(surveyed, items, path, plan)[1][2].truth == 1
@@ -154,7 +156,8 @@ def test_a_bad_video_is_reported_and_the_rest_go_on(cli, clip, tmp_path):
         tmp_path / "labels.jsonl", [ROWS[2] | {"video": "gone.mp4"}, ROWS[2]], clip
     )
     status, out, err = cli("eval", labels, "--out", tmp_path / "out")
-    assert (status, "claim: 1 answers" in out) == (1, True)
+    assert status == 1
+    assert "claim: 1 answers" in out
     assert "row 1 is left out" in err
 
 
@@ -174,7 +177,8 @@ def test_calibrate_makes_a_profile_that_the_engine_follows(cli, engine, clip, tm
     path = tmp_path / "fitted.json"
     labels = write_labels(tmp_path / "labels.jsonl", rows, clip)
     status, out, _ = cli("calibrate", labels, "--out", path, "--error-rate", 0.2)
-    assert (status, "claim: min_confidence=" in out) == (0, True)
+    assert status == 0
+    assert "claim: min_confidence=" in out
 
     header, records = read_records(tmp_path / "fitted.records.jsonl")
     for record in records[:5]:
@@ -248,11 +252,9 @@ def test_calibrate_asks_again_under_a_better_rule(
     texts = [
         read_records(out.with_suffix(f".{n}.jsonl"))[1][0].text for n in ("support", "records")
     ]
-    assert (Profile.load(out).rule, texts[0][:6], texts[1]) == (
-        "greedy",
-        "An owl",
-        "A red cat sat down.",
-    )
+    assert Profile.load(out).rule == "greedy"
+    assert texts[0][:6] == "An owl"
+    assert texts[1] == "A red cat sat down."
 
 
 def test_a_row_is_asked_again_once_its_video_has_changed(engine, tmp_path):

@@ -73,6 +73,9 @@ def test_adding_again_embeds_only_what_changed(library, videos, colours):
     changes = library.add(videos)
     assert (names(changes.added), names(changes.unchanged)) == (["two.avi"], ["sea.avi"])
     assert (top(library, "green"), len(library.search("green", 9))) == (("two.avi", 0, 3), 3)
+
+
+def test_new_subtitles_replace_the_old_ones(library, videos):
     (videos / "more/sea.srt").write_text("00:00:01,000 --> 00:00:02,000\nNow it is a daisy.")
     assert names(library.add(videos).added) == ["sea.avi"]
     assert library.search("tulip")[0].relevance < 0.1 < library.search("daisy")[0].relevance
@@ -239,15 +242,21 @@ def test_an_option_that_is_left_out_stays_as_it_was(library, videos, tmp_path):
     assert {(e.max_segment_s, e.speech_model) for e in entries} == {(2, "custom"), (2, "")}
 
 
-def test_linked_folders_are_followed_once_and_urls_are_refused(library, videos, tmp_path):
+def test_linked_folders_are_followed_once(library, videos, tmp_path):
     (tmp_path / "far").mkdir()
     write_colours(tmp_path / "far/new.avi", red=2)
     (videos / "link").symlink_to(tmp_path / "far")
     (videos / "more/loop").symlink_to(videos)
     assert str(library.add(videos)).startswith("1 added, 2 unchanged, 0 moved")
     assert names(library.remove(videos / "link")) == ["new.avi"]
-    changes = library.add([videos / "typo.mp4", tmp_path / "far"])
+
+
+def test_a_mistyped_path_does_not_stop_the_others(library, videos, tmp_path):
+    changes = library.add([videos / "typo.mp4", write_colours(tmp_path / "new.avi", red=2)])
     assert (names(changes.failed), names(changes.added)) == (["typo.mp4"], ["new.avi"])
+
+
+def test_a_url_is_refused_without_showing_its_secrets(library):
     with pytest.raises(VideoError, match=r"video at https://host: this takes local"):
         library.add("https://user:secret@host/a.mp4?key=secret")
 
@@ -262,16 +271,22 @@ def test_a_narrow_filter_and_a_common_word_in_a_large_library(tmp_path, colours)
     assert library.search("What is the man doing?")[0].relevance < 0.1
 
 
-def test_a_mismatch_is_refused(library, tmp_path, colours):
+def test_a_copy_of_the_encoder_is_accepted_and_other_weights_are_not(library, tmp_path, colours):
     assert Library(tmp_path / "store", encoder="moved/copy").search("red")
     colours.fingerprint = "fine-tuned"
     with pytest.raises(StoreError, match=r"embedded with 'moved/copy', not 'other/model'"):
         Library(tmp_path / "store", encoder="other/model")
     with pytest.raises(StoreError, match="weights"):
         library.search("red")
+
+
+def test_a_store_of_a_later_format_is_refused(library, tmp_path):
     Store(tmp_path / "store").set_facts(format="2")
     with pytest.raises(StoreError, match="has format 2, and this release reads 1"):
         Library(tmp_path / "store")
+
+
+def test_a_file_that_is_no_store_is_refused(tmp_path):
     (tmp_path / "library.sqlite").write_text("Something else. " * 9)
     with pytest.raises(StoreError, match="not a database"):
         Library(tmp_path)
@@ -313,24 +328,55 @@ library.Library(sys.argv[1], encoder=sys.argv[2]).add(sys.argv[3])
     assert len(library.search("anything")) == 3
 
 
-def test_the_commands(tmp_path, videos, colours, checkpoints, capsys):
-    def run(*arguments):
+@pytest.fixture
+def run(tmp_path, colours, capsys):
+    """Runs a command on the library's store, and gives its status, output and errors."""
+
+    def command(*arguments):
         status = main([*map(str, arguments), "--store", str(tmp_path / "store")])
         return status, *capsys.readouterr()
 
+    return command
+
+
+@pytest.fixture
+def model_flags(checkpoints):
+    return "--model", checkpoints["qwen"], "--max-new-tokens", 4
+
+
+def test_search_without_a_store_says_to_index(run):
     status, _, err = run("search", "red")
-    assert (status, "Run smartsight index" in err) == (1, True)
+    assert status == 1
+    assert "Run smartsight index" in err
+
+
+def test_index_reports_its_progress_and_its_failures(run, videos):
     (videos / "bad.mp4").touch()
     status, out, err = run("index", videos)
     assert (status, out) == (1, "2 added, 0 unchanged, 0 moved, 0 removed, 1 failed\n")
     assert "Indexing: 3/3" in err
     assert "bad.mp4': it is empty" in err
+
+
+def test_search_prints_lines_or_json(run, videos):
+    run("index", videos)
     assert "two.avi, 0:03.0 to 0:07.0" in run("search", "green")[1].splitlines()[0]
     assert json.loads(run("search", "tulip", "--json", "--count", 1)[1])["text"].endswith("tulip.")
-    model = "--model", checkpoints["qwen"], "--max-new-tokens", 4
-    status, out, _ = run("ask", "What is green here?", *model, "--report", tmp_path / "why.html")
-    assert (status, f"Source: {videos / 'two.avi'}, 0:03.0 to 0:07.0" in out) == (0, True)
-    assert "What is green here?" in (tmp_path / "why.html").read_text("utf-8")
+
+
+def test_ask_names_its_source_and_writes_a_report(run, library, videos, model_flags, tmp_path):
+    report = tmp_path / "why.html"
+    status, out, _ = run("ask", "What is green here?", *model_flags, "--report", report)
+    assert status == 0
+    assert f"Source: {videos / 'two.avi'}, 0:03.0 to 0:07.0" in out
+    assert "What is green here?" in report.read_text("utf-8")
+
+
+def test_ask_loads_no_model_if_nothing_is_relevant(run, library):
     assert run("ask", "Is there a horse?", "--model", "not loaded")[:2] == (3, f"{NOT_FOUND}\n")
-    status, out, _ = run("ask", "What is red here?", *model, "--min-confidence", 1, "--json")
-    assert (status, json.loads(out)["accepted"]) == (3, False)
+
+
+def test_ask_exits_with_3_for_a_rejected_answer(run, library, model_flags):
+    status, out, _ = run("ask", "What is red here?", *model_flags, "--min-confidence", 1, "--json")
+    assert status == 3
+    assert json.loads(out)["accepted"] is False

@@ -35,8 +35,14 @@ def test_metadata_is_plain_json(engine, clip):
         *("confidence", "calibrated", "kind", "accepted", "attempts", "seed", "tac", "vav_token")
     }
     assert list(metadata["tac"]) == ["score", "frame", "segment", "normalized", "segments"]
-    assert (metadata["calibrated"], metadata["accepted"], metadata["attempts"]) == (False, None, 1)
+    assert metadata["calibrated"] is False
+    assert metadata["accepted"] is None
+    assert metadata["attempts"] == 1
     assert 0 < metadata["confidence"] < 1
+
+
+def test_an_answer_can_be_pickled(engine, clip):
+    answer = engine.ask(clip, "What?")
     assert pickle.loads(pickle.dumps(answer)) == answer
 
 
@@ -44,7 +50,9 @@ def test_metadata_is_plain_json(engine, clip):
 def test_text_alone_has_no_scores(engine):
     answer = engine.chat([Message("system", "Be brief."), Message("user", "Hello.")])
     assert answer.token_ids
-    assert (answer.confidence, answer.tac, answer.vav_token) == (None, None, None)
+    assert answer.confidence is None
+    assert answer.tac is None
+    assert answer.vav_token is None
 
 
 @under_both_selections
@@ -113,6 +121,9 @@ def test_bad_conversations_are_refused(engine):
         Message("human", "Hello")
     with pytest.raises(InputError, match="not bytes"):
         Message("user", [b"video"])
+
+
+def test_our_errors_are_not_taken_for_built_in_ones():
     assert not issubclass(SmartSightError, ValueError | TypeError)
 
 

@@ -42,12 +42,10 @@ def test_reasoning_has_its_own_limit(engine, clip, says):
     answer = engine.ask(clip, "What?", max_new_tokens=9)
     assert (answer.text, answer.usage.reasoning_tokens) == ("A cat sit", 55)
     cut = engine.ask(clip, "What?", max_reasoning_tokens=20)
-    assert (cut.text, cut.finish_reason, cut.confidence, cut.usage.output_tokens) == (
-        "",
-        "length",
-        0,
-        20,
-    )
+    assert cut.text == ""
+    assert cut.finish_reason == "length"
+    assert cut.confidence == 0
+    assert cut.usage.output_tokens == 20
 
 
 def test_a_template_may_open_the_reasoning(checkpoints, tmp_path, engine, clip, says):
@@ -59,7 +57,9 @@ def test_a_template_may_open_the_reasoning(checkpoints, tmp_path, engine, clip, 
     thinker = tiny_engine(folder)
     says("Hm.</think>Yes.")
     answer = thinker.ask(clip, "Is it?")
-    assert (answer.reasoning, answer.text, answer.kind) == ("Hm.", "Yes.", "yes_no")
+    assert answer.reasoning == "Hm."
+    assert answer.text == "Yes."
+    assert answer.kind == "yes_no"
     # A direct answer has to come after the reasoning is closed.
     lengths = [e.verify(clip, "It is.").answer.usage.input_tokens for e in (thinker, engine)]
     assert lengths[0] - lengths[1] == len("<think>\n\n</think>\n\n")

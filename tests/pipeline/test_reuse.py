@@ -195,7 +195,8 @@ def test_questions_submitted_together_share_their_video_even_with_no_cache(engin
 def test_in_bfloat16_a_cached_question_equals_a_cold_one_exactly(checkpoint, clip):
     engine = SmartSight(checkpoint, device="cpu", dtype="bfloat16", seed=0, max_new_tokens=24)
     cold, again = (engine.ask(clip, "What?") for _ in range(2))
-    assert (cold.usage.cached_input_tokens, again.usage.cached_input_tokens > 0) == (0, True)
+    assert cold.usage.cached_input_tokens == 0
+    assert again.usage.cached_input_tokens > 0
     assert_same_answer(again, cold, tol=0)
 
 

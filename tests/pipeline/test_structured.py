@@ -51,11 +51,9 @@ def test_the_answer_fits_the_schema(family_engine, clip, selection, seed):
     *pieces, answer = family_engine.stream(clips.turn(clip), response_schema=SCHEMA, **options)
     assert pieces == [answer.text]
     assert Scene.model_validate_json(answer.text).model_dump() == json.loads(answer.text)
-    assert (0 < answer.confidence < 1, answer.calibrated, answer.tac.score > 0) == (
-        True,
-        False,
-        True,
-    )
+    assert 0 < answer.confidence < 1
+    assert answer.calibrated is False
+    assert answer.tac.score > 0
 
 
 @pytest.mark.parametrize(
@@ -101,10 +99,13 @@ def test_with_a_free_choice_the_model_may_call_or_speak(engine, clip, says):
     options = {"tools": TOOLS, "temperature": 0, "stop": "}", **ROOM}
     says(' {"name": "wave", "arguments": {}}')
     [answer] = engine.stream(clips.turn(clip), **options)
-    assert (answer.tool_calls, answer.confidence > 0) == ((ToolCall("wave", {}),), True)
+    assert answer.tool_calls == (ToolCall("wave", {}),)
+    assert answer.confidence > 0
     says("A cat} sits.")
     *pieces, answer = engine.stream(clips.turn(clip), **options)
-    assert (len(pieces) > 1, answer.text, answer.tool_calls) == (True, "A cat", ())
+    assert len(pieces) > 1
+    assert answer.text == "A cat"
+    assert answer.tool_calls == ()
     assert engine.ask(clip, "What?", **options | {"tool_choice": "none"}).text == "A cat"
 
 

@@ -255,8 +255,11 @@ def test_subtitles_beside_or_inside_become_their_segments_text(tmp_path, inside)
     assert segments(tmp_path / name) == segments(video) == wanted
 
 
-def test_terms_ignore_endings_and_accents_and_split_unspaced_scripts():
+def test_terms_ignore_endings_and_accents():
     assert terms.terms("cafes") <= terms.terms("A CAFÉ opened.")
+
+
+def test_terms_split_unspaced_scripts():
     assert terms.terms("密码") <= terms.terms("无线密码是郁金香")
 
 

@@ -34,7 +34,9 @@ def test_json_is_one_object_and_flags_reach_the_engine(ask, engine, clip):
     status, out, err = ask(clip, *flags.split())
     video = Video(clip, start_s=1, end_s=3.5)
     answer = engine.ask(video, "What?", early_stop=False, temperature=1, stop="zz")
-    assert (status, json.loads(out), err) == (0, {"text": answer.text, **answer.metadata()}, "")
+    assert status == 0
+    assert json.loads(out) == {"text": answer.text, **answer.metadata()}
+    assert err == ""
 
 
 def test_a_rejected_answer_exits_with_3(ask, clip):
@@ -50,7 +52,9 @@ def test_a_rejected_answer_exits_with_3(ask, clip):
 )
 def test_bad_input_is_one_line_before_the_model_loads(ask, flags, cause):
     status, out, err = ask("missing.mp4", *flags)
-    assert (status, out, err.count("\n")) == (1, "", 1)
+    assert status == 1
+    assert out == ""
+    assert err.count("\n") == 1
     assert cause in err
 
 

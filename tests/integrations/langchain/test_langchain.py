@@ -307,11 +307,9 @@ def test_the_profile_and_tracing_need_no_weights(checkpoints, monkeypatch):
     model = ChatSmartSight(model=checkpoints["qwen"], max_tokens=7, stop=["x"], token="hf_secret")
     assert (model.profile["max_input_tokens"], model.profile["video_inputs"]) == (4096, True)
     params = model._get_ls_params()
-    assert (params["ls_provider"], params["ls_max_tokens"], params["ls_stop"]) == (
-        "smartsight",
-        7,
-        ["x"],
-    )
+    assert params["ls_provider"] == "smartsight"
+    assert params["ls_max_tokens"] == 7
+    assert params["ls_stop"] == ["x"]
     assert "hf_secret" not in f"{model!r} {model._get_invocation_params()} {model._serialized}"
 
 

@@ -246,7 +246,8 @@ def test_the_planner_holds_no_video_and_no_doubtful_text(planned, sure, alarms, 
     agent, planner = planned(ASK, ALARM, allow=["alarm"])
     state, streamed = run(agent, ["Watch the door."])
     assert all(isinstance(message.content, str) for message in planner.seen[-1])
-    assert ("burglar" in repr(state) + streamed, alarms) == (False, [1])
+    assert "burglar" not in repr(state) + streamed
+    assert alarms == [1]
 
 
 def test_a_fallback_answers_for_a_tool(planned, sure, alarms, run, model):
@@ -289,7 +290,8 @@ def test_doubt_outlasts_a_summary(engine, clip, alarm, alarms):
     planner = InOrder.saying(ASK, ALARM, "Done.")
     agent = create_agent(planner, tools, middleware=[summary(), ConfidenceMiddleware(1)])
     state = agent.invoke({"messages": ["Watch."]})
-    assert ("So far." in state["messages"][0].text, alarms) == (True, [])
+    assert "So far." in state["messages"][0].text
+    assert alarms == []
 
 
 @pytest.mark.parametrize("wrapping", ["bound", "with fallbacks", "stock middleware"])

@@ -51,7 +51,8 @@ def test_a_rejected_answer_is_a_result_and_not_a_crash(engine, clip, call, says,
     )
     result = call(tool, video="door", question="Who?")
     assert result.content.startswith("A burglar." if policy == "flag" else REFUSAL)
-    assert ("Rejected" in result.content, "burglar" in repr(result)) == (True, policy == "flag")
+    assert "Rejected" in result.content
+    assert ("burglar" in repr(result)) == (policy == "flag")
 
 
 @pytest.mark.parametrize(("threshold", "verdict"), [(0, "Supported."), (1, "Not supported")])
@@ -113,11 +114,9 @@ def test_nothing_else_is(engine, root, name):
 )
 def test_the_planners_mistakes_go_back_to_it(engine, root, call, arguments, cause):
     result = call(VideoQATool(engine=engine, root=root), **arguments)
-    assert (result.status, cause in result.content, str(root) in result.content) == (
-        "error",
-        True,
-        False,
-    )
+    assert result.status == "error"
+    assert cause in result.content
+    assert str(root) not in result.content
 
 
 def test_a_range_stays_inside_the_registered_one(engine, clip):
