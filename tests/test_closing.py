@@ -7,7 +7,7 @@ import weakref
 import pytest
 
 from helpers import clips
-from smartsight import InputError, Library, Profile, SmartSight
+from smartsight import InputError, Library, Profile, SmartSight, SmartSightError
 from smartsight.models import auxiliary, loading
 from smartsight_integrations.langchain import ChatSmartSight
 from smartsight_integrations.llama_index import SmartSightLLM, VideoLibrary
@@ -67,6 +67,17 @@ def test_leaving_an_engines_block_frees_its_model_though_the_answer_is_kept(
         kept = CALLS[call](engine, clip)
         assert alive() == [True]
     assert kept
+    assert alive() == [False]
+
+
+@pytest.mark.parametrize("call", ["ask", "aask", "stream", "chat_many"])
+@pytest.mark.parametrize("failure", ["rejected", "timed out", "missing video"])
+def test_an_error_that_is_kept_does_not_keep_the_model(folder, clip, alive, call, failure):
+    options = {"rejected": {"min_confidence": 1}, "timed out": {"timeout_s": 1e-9}}.get(failure, {})
+    video = clip.with_name("missing.avi") if failure == "missing video" else clip
+    with SmartSight(folder, **OPTIONS, **options) as engine, pytest.raises(SmartSightError) as kept:
+        CALLS[call](engine, video)
+    assert kept.value.__traceback__
     assert alive() == [False]
 
 

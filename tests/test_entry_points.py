@@ -81,7 +81,7 @@ def test_stills_from_phones_are_upright(tmp_path, ending):
     assert Image(path).pixels.mean((1, 2))[[10, 85]] == pytest.approx([255, 0], abs=10)
     path.write_bytes(path.read_bytes()[:300])
     with pytest.raises(VideoError, match=ending):
-        Image(path).digest()
+        _ = Image(path).pixels
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@
 import pytest
 
 from helpers import clips
-from smartsight import Trace, assess
+from smartsight import InputError, Trace, assess
 
 TEXTS = {"yes_no": ["Yes."], "open": ["A red cat naps.", "A cat runs.", "An owl flies."]}
 VIDEO = clips.scenes((9, 6, 9))  # It has enough frames for each attempt to see new ones.
@@ -55,3 +55,8 @@ def test_a_retrys_trace_holds_the_attempts_that_are_pooled(engine):
     assert len(trace.earlier) == 2
     alone = trace.model_copy(update={"earlier": ()})
     assert assess(alone, engine.profile).confidence != answer.confidence
+
+
+def test_an_answer_with_no_trace_cannot_be_assessed(engine):
+    with pytest.raises(InputError, match="takes a Trace"):
+        assess(None, engine.profile)

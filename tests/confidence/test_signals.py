@@ -71,3 +71,26 @@ def test_a_profile_with_a_signal_that_is_not_registered_is_refused(profile, weak
     del SIGNALS["weakest_token"]
     with pytest.raises(InputError, match="no signal named 'weakest_token'"):
         Profile.load(path)
+
+
+@pytest.mark.parametrize(
+    ("wrong", "cause"),
+    [
+        ({"name": "self_check"}, "already named"),
+        ({"name": None}, "needs a name"),
+        ({"kinds": ("yesno",)}, "kinds of"),
+        ({"kinds": "open"}, "kinds of"),
+    ],
+)
+def test_a_bad_signal_is_not_registered(wrong, cause):
+    before = dict(SIGNALS)
+    fields = {"name": "toy", "title": "A toy", "kinds": ("open",)} | wrong
+    with pytest.raises(InputError, match=cause):
+        register_signal(type("Toy", (Signal,), fields))
+    assert before == SIGNALS
+
+
+def test_a_signal_can_be_registered_again(weakest_token):
+    first = SIGNALS["weakest_token"]
+    register_signal(weakest_token)
+    assert SIGNALS["weakest_token"] is not first

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from helpers.reference import vanishing_point
+from smartsight.media.identity import pixels_digest
 
 
 def assert_matches_reference(answer, reference, *, gamma, ratio, window, early_stop=True, tol=1e-5):
@@ -36,3 +37,8 @@ def assert_same_answer(got, wanted, tol=1e-4):
     for ours, theirs in zip(got.candidates, wanted.candidates, strict=True):
         np.testing.assert_allclose(ours.logprobs, theirs.logprobs, atol=tol)
         np.testing.assert_allclose(ours.frame_attention, theirs.frame_attention, atol=tol / 10)
+
+
+def digest_of(frames):
+    """It is equal for frames with the same pixels and the same times."""
+    return pixels_digest(frames.pixels, frames.times_s, frames.span_s, frames.duration_s)

@@ -8,8 +8,9 @@ import pytest
 from helpers.checks import assert_same_answer
 from helpers.colours import write_colours
 from helpers.marks import under_both_selections
-from smartsight import InputError, Library, Message, Video
+from smartsight import InputError, Library, Message, Profile, Video, assess
 from smartsight.library.citing import NOT_FOUND
+from smartsight_integrations.llama_index import SmartSightLLM, VideoLibrary
 
 RED = "What is red here?"
 ROUTES = {
@@ -79,3 +80,37 @@ def test_a_stream_gives_the_range_and_then_the_text_in_pieces(library, engine):
     assert source == cited.source
     assert len(pieces) > 1
     assert "".join(pieces) == cited.answer.text
+
+
+def test_a_misspelt_option_is_named_though_nothing_is_relevant(ask):
+    with pytest.raises(InputError, match="min_relevence"):
+        ask(RED, where=lambda _: False, min_relevence=0)
+
+
+def test_a_models_name_is_not_an_engine(library):
+    with pytest.raises(InputError, match="engine must be"):
+        library.ask(RED, "acme/model")
+
+
+def test_where_has_to_be_a_function(library):
+    with pytest.raises(InputError, match="where must be"):
+        library.search(RED, where="red")
+
+
+def test_the_trace_of_an_answer_from_subtitles_is_not_calibrated(
+    tmp_path, colours, videos, engine, profile
+):
+    options = profile(choice={"token_logprob": 1}) | {"choices": ["red", "blue"]}
+    fitted = Profile.load(options["calibration"])
+    library = Library(tmp_path / "subtitled")
+    library.add(videos)
+    without_text = library.ask(RED, engine, **options).answer
+    with_text = library.ask("What is blue here?", engine, **options).answer
+    assert assess(without_text.trace, fitted).calibrated
+    assert not assess(with_text.trace, fitted).calibrated
+
+
+def test_a_query_engine_takes_where(tmp_path, library, engine):
+    same = VideoLibrary(tmp_path / "store", llm=SmartSightLLM(engine=engine))
+    response = same.as_query_engine(where=lambda segment: segment.start_s >= 2).query(RED)
+    assert response.metadata["smartsight"]["citations"][0]["start_s"] == 2

@@ -13,9 +13,11 @@ from langchain_core.messages import HumanMessage
 from llama_index.core.llms import ChatMessage, TextBlock, VideoBlock
 
 from helpers import clips
+from helpers.checks import digest_of
 from helpers.server import serving
 from smartsight import CancelledError, Video, VideoError
 from smartsight.base.control import Control
+from smartsight.jobs.engines import LazyEngine
 from smartsight.jobs.evaluation.asking import Plan, ask
 from smartsight.jobs.evaluation.items import Item
 from smartsight.media import spool
@@ -31,7 +33,7 @@ fec0::1 ff0e::1 ::ffff:127.0.0.1 ::10.0.0.1 64:ff9b::a00:1 2002:7f00:1:: 2001:db
 
 
 def fetch(url, **access):
-    return Video(url).fetched(Access.parse(LOOPBACK | access)).sample(3).digest()
+    return digest_of(Video(url).fetched(Access.parse(LOOPBACK | access)).sample(3))
 
 
 def redirect(to):
@@ -65,7 +67,7 @@ def test_every_redirect_is_checked(served, clip):
     with pytest.raises(VideoError, match="localhost is not a public address"):
         fetch(f"{served.url}/far")
     assert [path for path, _ in served.requests] == ["/far"]
-    assert fetch(f"{served.url}/near") == Video(clip).sample(3).digest()
+    assert fetch(f"{served.url}/near") == digest_of(Video(clip).sample(3))
 
 
 def test_a_login_goes_to_its_own_origin_only(served):
@@ -87,7 +89,7 @@ def test_https_needs_a_trusted_certificate_for_the_host(clip, monkeypatch):
         with pytest.raises(VideoError, match="certificate"):
             fetch(f"{server.url}/clip")
         monkeypatch.setenv("SSL_CERT_FILE", certificate)
-        assert fetch(f"{server.url}/clip") == Video(clip).sample(3).digest()
+        assert fetch(f"{server.url}/clip") == digest_of(Video(clip).sample(3))
         with pytest.raises(VideoError, match="mismatch"):
             fetch(f"https://localhost:{server.server_port}/clip", private_hosts="localhost")
 
@@ -160,6 +162,6 @@ def test_adapters_download_under_their_own_settings(served, engine, clip):
 def test_a_saved_record_holds_no_credential(served, engine):
     engine.options.private_hosts = ("127.0.0.1",)
     item = Item(id="1", video=f"{served.url}/clip?key=secret", claim="A ball rolls.", answer=True)
-    saved = ask(engine, item, Plan(compare=False))
+    saved = ask(LazyEngine(engine), Video(item.video), item, Plan(compare=False))
     assert served.url in saved.clip
     assert "secret" not in saved.model_dump_json()

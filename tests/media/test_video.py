@@ -11,6 +11,7 @@ import torch
 from PIL import Image
 
 from helpers import clips
+from helpers.checks import digest_of
 from smartsight import Image as Picture
 from smartsight import Message, Video, VideoError
 
@@ -20,7 +21,7 @@ def test_every_way_to_give_a_file_gives_the_same_frames(clip, monkeypatch):
     data = clip.read_bytes()
     url = f"data:video/avi;base64,{base64.b64encode(data).decode()}"
     sources = [clip, str(clip), clip.name, clip.as_uri(), data, io.BytesIO(data), url]
-    assert len({Video(source).sample(3).digest() for source in sources}) == 1
+    assert len({digest_of(Video(source).sample(3)) for source in sources}) == 1
 
 
 def test_every_way_to_give_frames_gives_the_same_frames():
@@ -35,7 +36,7 @@ def test_every_way_to_give_frames_gives_the_same_frames():
 
 def test_sampled_frames_keep_their_times(clip):
     frames = Video(clip, start_s=1).sample(4)
-    assert Video(frames).sample(8).digest() == frames.digest()
+    assert digest_of(Video(frames).sample(8)) == digest_of(frames)
     assert Video(frames).sample(2).times_s == frames.times_s[1::2]
 
 
@@ -83,7 +84,8 @@ def test_bad_input_names_its_cause(source, keywords, message):
 def test_a_file_object_may_be_closed_afterwards_and_pickled(clip):
     with clip.open("rb") as file:
         video = Video(file)
-    assert pickle.loads(pickle.dumps(video)).sample(3).digest() == Video(clip).sample(3).digest()
+    copy = pickle.loads(pickle.dumps(video))
+    assert digest_of(copy.sample(3)) == digest_of(Video(clip).sample(3))
 
 
 def test_an_open_decord_reader(ball_clip, engine):
