@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Literal, Protocol, TypeVar
+from typing import ClassVar, Literal, Protocol, TypeVar, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
+from smartsight.errors import InputError
 from smartsight.scoring import Tac
 from smartsight.trace import Kind
 
@@ -84,10 +85,20 @@ def register_signal(signal: _S) -> _S:
     Example:
         >>> @register_signal
         ... class WeakestToken(Signal):
-        ...     name, title, kinds = "weakest_token", "Its least likely token", ("open",)
+        ...     name = "weakest_token"
+        ...     title = "Its least likely token"
+        ...     kinds = ("open",)
         ...
         ...     def measure(self, subject, probes):
         ...         return min(subject.logprobs)
     """
+    kinds = (*get_args(Kind), "word")
+    if not all(getattr(signal, name, None) for name in ("name", "title", "kinds")):
+        raise InputError(f"The signal {signal.__name__} needs a name, a title and kinds.")
+    if not set(signal.kinds) <= set(kinds):
+        raise InputError(f"The kinds of {signal.__name__} must be a tuple of some of {kinds}.")
+    # A class may be defined again, as in a notebook. Another one would change fitted formulas.
+    if signal.name in SIGNALS and repr(type(SIGNALS[signal.name])) != repr(signal):
+        raise InputError(f"Another signal is already named {signal.name!r}.")
     SIGNALS[signal.name] = signal()
     return signal
