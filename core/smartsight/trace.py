@@ -62,5 +62,6 @@ class Trace(BaseModel, frozen=True):
     settings: Settings | None = None
     videos: int = 1
     is_constrained: bool = False  # the call had tools or a schema
+    had_text: bool = False  # a library showed the model what is said in the video
     is_featureless: bool = False  # every frame was one colour, or noise
     earlier: tuple["Trace", ...] = ()  # the call's attempts before this one

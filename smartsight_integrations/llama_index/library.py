@@ -18,6 +18,7 @@ from llama_index.core.vector_stores.utils import build_metadata_filter_fn
 from smartsight.base.files import FilePath
 from smartsight.keywords import IndexKeywords
 from smartsight.library.library import Library
+from smartsight.library.search import Where
 from smartsight.timeline.segments import Segment
 from smartsight_integrations._summary import with_verdict
 from smartsight_integrations.llama_index.llm import SmartSightLLM
@@ -37,17 +38,23 @@ class VideoRetriever(BaseRetriever):
         similarity_top_k: int = 5,
         filters: MetadataFilters | None = None,
         spread: bool = True,
+        where: Where | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self._library = library
         self._filters = filters
         self._spread = spread
+        self._where = where
         self.similarity_top_k = similarity_top_k
 
     def _retrieve(self, query_bundle: QueryBundle) -> list[NodeWithScore]:
         look_up: Callable[[Any], Any] = metadata_of  # gets a segment in place of a node id
-        where: Callable[[Any], bool] = build_metadata_filter_fn(look_up, self._filters)
+        passes_filters: Callable[[Any], bool] = build_metadata_filter_fn(look_up, self._filters)
+
+        def where(segment: Segment) -> bool:
+            return passes_filters(segment) and (self._where is None or self._where(segment))
+
         query = query_bundle.query_str
         hits = self._library.search(query, self.similarity_top_k, where, self._spread)
         return [to_node(hit, query) for hit in hits]
@@ -96,6 +103,7 @@ class VideoLibrary(Library):
         self,
         llm: SmartSightLLM | None = None,
         *,
+        where: Where | None = None,
         filters: MetadataFilters | None = None,
         node_postprocessors: list[BaseNodePostprocessor] | None = None,
         **options: Unpack[SynthesizerKeywords],
@@ -105,6 +113,7 @@ class VideoLibrary(Library):
         retriever = self.as_retriever(
             synthesizer.sources.similarity_top_k,
             filters=filters,
+            where=where,
             spread=False,
             callback_manager=synthesizer.callback_manager,
         )

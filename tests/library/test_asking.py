@@ -9,7 +9,8 @@ from helpers.checks import assert_same_answer
 from helpers.colours import write_colours
 from helpers.marks import under_both_selections
 from smartsight import InputError, Library, Message, Profile, Video, assess
-from smartsight.library.citing import NOT_FOUND
+from smartsight.library.citing import NOT_FOUND, Hit, Range
+from smartsight.timeline.segments import Segment
 from smartsight_integrations.llama_index import SmartSightLLM, VideoLibrary
 
 RED = "What is red here?"
@@ -97,17 +98,12 @@ def test_where_has_to_be_a_function(library):
         library.search(RED, where="red")
 
 
-def test_the_trace_of_an_answer_from_subtitles_is_not_calibrated(
-    tmp_path, colours, videos, engine, profile
-):
-    options = profile(choice={"token_logprob": 1}) | {"choices": ["red", "blue"]}
-    fitted = Profile.load(options["calibration"])
-    library = Library(tmp_path / "subtitled")
-    library.add(videos)
-    without_text = library.ask(RED, engine, **options).answer
-    with_text = library.ask("What is blue here?", engine, **options).answer
-    assert assess(without_text.trace, fitted).calibrated
-    assert not assess(with_text.trace, fitted).calibrated
+@pytest.mark.parametrize(("said", "calibrated"), [("", True), ("It is red.", False)])
+def test_the_trace_says_whether_subtitles_were_shown(engine, ball_clip, profile, said, calibrated):
+    options = profile(choice={"token_logprob": 1})
+    answer = engine.ask(ball_clip, RED, choices=["a ball", "a dog"], **options)
+    cited = Range((Hit("id", Segment(str(ball_clip), 0, 1, said), 1),)).cite(answer)
+    assert assess(cited.answer.trace, Profile.load(options["calibration"])).calibrated is calibrated
 
 
 def test_a_query_engine_takes_where(tmp_path, library, engine):

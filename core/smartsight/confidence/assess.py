@@ -12,6 +12,7 @@ from scipy.special import expit, logit, softmax
 
 from smartsight.answer import Alternative, Span
 from smartsight.confidence.profile import WORD_SUPPORT, Formula, Profile
+from smartsight.errors import InputError
 from smartsight.language import replies, words
 from smartsight.trace import Signals, Trace
 
@@ -47,6 +48,11 @@ def assess(trace: Trace, profile: Profile) -> Assessment:
         >>> assess(answer.trace, engine.profile).confidence == answer.confidence
         True
     """
+    if not isinstance(trace, Trace) or not isinstance(profile, Profile):
+        raise InputError(
+            f"assess takes a Trace and a Profile, not {type(trace).__name__} and "
+            f"{type(profile).__name__}. An answer has a trace only if it has a confidence."
+        )
     by_kind = {"choice": _choice, "yes_no": _yes_no, "claim": _claim, "open": _open}
     return by_kind[trace.kind](trace, profile)
 
@@ -147,6 +153,7 @@ def _assessment(trace: Trace, profile: Profile, confidence: float, signals: Sign
     calibrated = (
         _was_fitted_for(trace, profile)
         and not trace.is_featureless
+        and not trace.had_text
         and profile.settings is not None
         and trace.settings is not None
         and profile.settings.cover(trace.settings, trace.kind)

@@ -10,7 +10,7 @@ from smartsight.answer import Answer, Streamed, Usage
 from smartsight.confidence import gate
 from smartsight.errors import LowConfidenceError, VideoError
 from smartsight.messages import Message
-from smartsight.options import Options, SourceOptions
+from smartsight.options import Request, SourceOptions
 from smartsight.timeline.segments import Segment
 
 NOT_FOUND = "I found nothing about that in these videos."
@@ -58,8 +58,10 @@ class Range:
 
     def cite(self, answer: Answer) -> "Cited":
         """An answer that may draw on subtitles is uncalibrated: no profile was fitted on those."""
-        calibrated = answer.calibrated and not self.segment.text
-        return Cited(answer.model_copy(update={"calibrated": calibrated}), self)
+        if self.segment.text and answer.trace:
+            trace = answer.trace.model_copy(update={"had_text": True})
+            answer = answer.model_copy(update={"calibrated": False, "trace": trace})
+        return Cited(answer, self)
 
     def conversation(self, question: str) -> list[Message]:
         segment = self.segment
@@ -104,7 +106,9 @@ class LibraryQuestion:
         self._question = question
         self._get_engine = get_engine
         self._given = {"on_low_confidence": ON_LOW_CONFIDENCE, **options}
-        self._options = Options.take(dict(self._given))
+        # They are checked here, since the engine is not asked if nothing is relevant.
+        names = self._given.keys() - {"cancel", "on_progress"}
+        self._options = Request.parse({name: self._given[name] for name in names})
         self._system = [Message("system", sources.system_prompt)] if sources.system_prompt else []
         relevant = [hit for hit in hits if hit.relevance >= sources.min_relevance]
         self._sure_relevance = _UNSURE_UP_TO * sources.min_relevance

@@ -110,6 +110,8 @@ class Library:
         """
         if not query.strip():
             raise InputError("The query is empty.")
+        if where is not None and not callable(where):
+            raise InputError("where must be a function that takes a segment.")
         if count < 1:
             raise InputError(f"The number of results must be 1 or more, not {count}.")
         if not self._store.version()[0]:
@@ -188,6 +190,8 @@ class Library:
     def _question(
         self, question: str, engine: Engine, where: Where | None, options: Mapping[str, Any]
     ) -> LibraryQuestion:
+        if not isinstance(engine, SmartSight) and not callable(engine):
+            raise InputError(f"engine must be a SmartSight, not {type(engine).__name__}.")
         given = dict(options)
         sources = SourceOptions.take(given)
         if isinstance(engine, SmartSight):
