@@ -106,7 +106,10 @@ def _advice(records: "Sequence[Record]", error_rate: float) -> str:
     from smartsight.jobs.evaluation.report import outcomes
 
     if not (found := threshold_for(*outcomes(records), error_rate)):
-        return f"no threshold keeps errors to {error_rate:.0%} on these labels."
+        return (
+            f"no threshold keeps errors to {error_rate:.0%} on these labels. "
+            "Few rows cannot show a low error rate, so more rows may find one."
+        )
     threshold, share = found
     threshold = math.ceil(threshold * 100) / 100
     return f"min_confidence={threshold:g} keeps errors to {error_rate:.0%} and accepts {share:.0%}."
