@@ -2,12 +2,13 @@
 
 import asyncio
 import shutil
+import threading
 import weakref
 
 import pytest
 
 from helpers import clips
-from smartsight import InputError, Library, Profile, SmartSight, SmartSightError
+from smartsight import CancelledError, InputError, Library, Profile, SmartSight, SmartSightError
 from smartsight.models import auxiliary, loading
 from smartsight_integrations.langchain import ChatSmartSight
 from smartsight_integrations.llama_index import SmartSightLLM, VideoLibrary
@@ -77,6 +78,21 @@ def test_an_error_that_is_kept_does_not_keep_the_model(folder, clip, alive, call
     video = clip.with_name("missing.avi") if failure == "missing video" else clip
     with SmartSight(folder, **OPTIONS, **options) as engine, pytest.raises(SmartSightError) as kept:
         CALLS[call](engine, video)
+    assert kept.value.__traceback__
+    assert alive() == [False]
+
+
+@pytest.mark.parametrize("stage", ["encoding", "prefilling", "sampling", "finishing"])
+def test_a_cancelled_calls_error_does_not_keep_the_model(folder, clip, alive, stage):
+    cancel = threading.Event()
+
+    def cancel_at_the_stage(progress):
+        if progress.stage == stage:
+            cancel.set()
+
+    options = {"max_new_tokens": 24, "selection": "tac", "vav_ratio": 1e6, "vav_window": 2}
+    with SmartSight(folder, **OPTIONS) as engine, pytest.raises(CancelledError) as kept:
+        engine.ask(clip, "What?", cancel=cancel, on_progress=cancel_at_the_stage, seed=0, **options)
     assert kept.value.__traceback__
     assert alive() == [False]
 

@@ -21,12 +21,12 @@ from smartsight.keywords import AsyncCallKeywords, CallKeywords, EngineKeywords
 from smartsight.media import Video, VideoSource
 from smartsight.messages import Message, videos_in
 from smartsight.models.prompt import encode_text
-from smartsight.models.shared import SharedModel, Turn, share
+from smartsight.models.shared import ModelLock, SharedModel, share
 from smartsight.options import DEFAULT_MODEL, LoadOptions, Options, Request
 from smartsight.pipeline.ask import ask, ask_for_all
 from smartsight.pipeline.call import Call, Task, settings_of
 from smartsight.pipeline.evidence import LONGEST_SIDE
-from smartsight.pipeline.memory import with_second_try
+from smartsight.pipeline.memory import releasing_on_error, retry_if_out_of_memory
 from smartsight.pipeline.reply import Partial
 from smartsight.pipeline.sizing import count_tokens
 
@@ -104,8 +104,7 @@ class SmartSight:
         Example:
             >>> engine.chat([Message("user", [Video("clip.mp4"), "What happens?"])])
         """
-        # The call is not kept in a variable, for a rejection's traceback would hold its tensors.
-        return gate.enforce(*_answer(self._call(messages, options)))
+        return self._answer(messages, options)
 
     def verify(
         self, video: Video | VideoSource, claim: str, **options: Unpack[CallKeywords]
@@ -123,13 +122,13 @@ class SmartSight:
         Example:
             >>> if engine.verify("hall.mp4", "A person falls.") > 0.8: ...
         """
-        return Verdict(_answer(self._call(_one_turn(video, claim), options, "claim"))[0])
+        return Verdict(self._answer(_one_turn(video, claim), options, "claim"))
 
     def chance_of_yes(
         self, video: Video | VideoSource, question: str, **options: Unpack[CallKeywords]
     ) -> float:
         """Like `verify`, for a yes/no question: the probability that the true answer is yes."""
-        return float(Verdict(_answer(self._call(_one_turn(video, question), options, "yes"))[0]))
+        return float(Verdict(self._answer(_one_turn(video, question), options, "yes")))
 
     def stream(
         self, messages: Conversation, **options: Unpack[CallKeywords]
@@ -143,17 +142,8 @@ class SmartSight:
         Example:
             >>> *pieces, answer = engine.stream(messages)
         """
-        call = self._call(messages, options, streams=True)
-        sent = Partial("", "")
-        for item in with_second_try(ask, call):
-            if isinstance(item, Partial):
-                sent = yield from _unsent(item, sent)
-            else:
-                answer = item
-        call.cache.release()  # a rejection's traceback would hold its tensors
-        answer = gate.enforce(answer, call.options)
-        yield from _unsent(Partial(answer.reasoning, answer.text), sent)
-        yield answer
+        with releasing_on_error(self._call(messages, options, streams=True)) as call:
+            yield from _streamed(call)
 
     @overload
     def chat_many(
@@ -199,12 +189,11 @@ class SmartSight:
         for index in _grouped_by_video(conversations):
             cache.next_conversation()
             try:
-                call = self._call(conversations[index], options, cache=cache)
-                results[index] = gate.enforce(*_answer(call))
+                results[index] = self._answer(conversations[index], options, cache=cache)
             except SmartSightError as error:
                 if not return_exceptions or isinstance(error, CancelledError):
                     raise
-                # A traceback would keep the call's keys and values alive.
+                # The traceback would keep this function's cache alive.
                 results[index] = error.with_traceback(None)
         return [results[index] for index in range(len(results))]
 
@@ -215,12 +204,14 @@ class SmartSight:
         if count < 2:
             raise InputError(f"count must be 2 or more, not {count}.")
         whole = {"num_candidates": count, "selection": "auto", "early_stop": False, "choices": ()}
-        [candidates] = with_second_try(ask_for_all, self._call(messages, {**options, **whole}))
+        with releasing_on_error(self._call(messages, {**options, **whole})) as call:
+            [candidates] = retry_if_out_of_memory(ask_for_all, call)
         return candidates
 
     def count_tokens(self, messages: Conversation, **options: Unpack[CallKeywords]) -> int:
         """The length of the prompt, with its videos, tools and schema. Nothing is encoded."""
-        return count_tokens(self._call(messages, options))
+        with releasing_on_error(self._call(messages, options)) as call:
+            return count_tokens(call)
 
     def read_ahead(self, video: Video, **options: Unpack[CallKeywords]) -> Video:
         """The video with its frames read, which another thread can do while the model works."""
@@ -230,7 +221,7 @@ class SmartSight:
 
     def tokenize(self, text: str) -> list[int]:
         """The ids of a text's tokens. A control token in it is read as plain text."""
-        with Turn(self._model(), Control()):
+        with ModelLock(self._model(), Control()):
             return encode_text(self._model().model, text)
 
     async def aask(
@@ -308,8 +299,20 @@ class SmartSight:
         given = dict(options)
         cancel = given.pop("cancel", None)
         on_progress = given.pop("on_progress", None)
+        if fixed := sorted(given.keys() & LoadOptions.model_fields):
+            raise InputError(f"Bad option {fixed[0]}: it is set once, when the engine is created.")
         request = Request.parse(self.options.model_dump() | given)
         return request, Control(cancel, on_progress, request.timeout_s)
+
+    def _answer(
+        self,
+        messages: Conversation,
+        options: Mapping[str, Any],
+        task: Task = "answer",
+        cache: CallCache | None = None,
+    ) -> Answer:
+        with releasing_on_error(self._call(messages, options, task, cache=cache)) as call:
+            return _whole(call)
 
     def _call(
         self,
@@ -334,11 +337,25 @@ class SmartSight:
         )
 
 
-def _answer(call: Call) -> tuple[Answer, Request]:
-    """Run a call that does not stream. The options are returned for the gate."""
-    [answer] = with_second_try(ask, call)
+def _whole(call: Call) -> Answer:
+    """The pipeline's answer. A rejected claim is returned, and never raised."""
+    [answer] = retry_if_out_of_memory(ask, call)
     assert isinstance(answer, Answer)
-    return answer, call.options
+    return gate.enforce(answer, call.options) if call.task == "answer" else answer
+
+
+def _streamed(call: Call) -> Generator[Streamed, None, None]:
+    """The same pipeline's text, in pieces, and then its answer."""
+    sent = Partial("", "")
+    for item in retry_if_out_of_memory(ask, call):
+        if isinstance(item, Partial):
+            sent = yield from _unsent(item, sent)
+        else:
+            answer = item
+    answer = gate.enforce(answer, call.options)
+    call.cache.release()  # the caller may keep this generator without exhausting it
+    yield from _unsent(Partial(answer.reasoning, answer.text), sent)
+    yield answer
 
 
 def _unsent(written: Partial, sent: Partial) -> Generator[Streamed, None, Partial]:

@@ -53,7 +53,7 @@ class SharedModel:
         self.decoder.idle_workspaces.clear()
 
 
-class Turn:
+class ModelLock:
     """One call's sole use of the model and its tokenizer, for the length of a `with` block."""
 
     def __init__(self, shared: SharedModel, control: Control) -> None:

@@ -23,10 +23,10 @@ def ask(call: Call) -> Generator[Partial | Answer, None, None]:
     attempts: list[Answer] = []
     # 1. Evidence: each attempt samples different frames.
     for evidence in gather_evidence(call):
-        with call.turn:
+        with call.model_lock:
             context = encode(call, evidence)
             probes = ModelProbes(context)
-            if call.is_closed:
+            if call.is_read_off:
                 # A choice or a verdict is read off the next token, so nothing is sampled.
                 reply = read_off(context, probes)
             else:
@@ -52,7 +52,7 @@ def ask_for_all(call: Call) -> Generator[tuple[Candidate, ...], None, None]:
     """The first three steps alone: yield the candidates, with none chosen or judged."""
     refuse_if_far_too_long(call)
     evidence = next(gather_evidence(call))
-    with call.turn:
+    with call.model_lock:
         context = encode(call, evidence)
         with sample(context, context.prefill(call.prompt), attempt=0) as samples:
             candidates = candidates_of(samples, Selection(0, {}))

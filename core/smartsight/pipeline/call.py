@@ -12,7 +12,7 @@ from smartsight.confidence.profile import Profile
 from smartsight.language import replies
 from smartsight.messages import Message, last_question, videos_in, with_more
 from smartsight.models.instructions import as_plain_turns, instructed
-from smartsight.models.shared import SharedModel, Turn
+from smartsight.models.shared import ModelLock, SharedModel
 from smartsight.options import Options, Request
 from smartsight.trace import Settings
 
@@ -33,15 +33,16 @@ class Call:
     streams: bool = False
 
     @cached_property
-    def turn(self) -> Turn:
-        return Turn(self.shared, self.control)
+    def model_lock(self) -> ModelLock:
+        return ModelLock(self.shared, self.control)
 
     @property
     def is_gated(self) -> bool:
         return gate.applies(self.messages, self.options)
 
     @property
-    def is_closed(self) -> bool:
+    def is_read_off(self) -> bool:
+        """Whether the answer is read off the next token's probabilities, and not sampled."""
         return self.task != "answer" or bool(self.options.choices)
 
     @cached_property
@@ -59,7 +60,7 @@ class Call:
 
     @cached_property
     def question(self) -> str:
-        return last_question(self.conversation if self.is_closed else self.messages)
+        return last_question(self.conversation if self.is_read_off else self.messages)
 
     @property
     def claim(self) -> str:

@@ -26,7 +26,7 @@ from smartsight.scoring import measure_motion
 def encode(call: Call, evidence: Sequence[Shown]) -> Context:
     """A bad schema or a prompt that is too long is refused before any frame is encoded."""
     grammar = None
-    if call.options.is_constrained and not call.is_closed:
+    if call.options.is_constrained and not call.is_read_off:
         grammar = Grammar.compile(call.shared.grammar_tokenizer, lark_for(call.options))
     laid_out = [lay_out(call, shown) for shown in evidence]
     layouts = [layout for layout, _ in laid_out]

@@ -1,4 +1,4 @@
-"""Which frames the model is shown. Reading them needs no turn on the model."""
+"""Which frames the model is shown. Reading them does not need the model's lock."""
 
 import copy
 from collections.abc import Iterator
@@ -41,7 +41,7 @@ def gather_evidence(call: Call) -> Iterator[list[Shown]]:
 
     It stops early if the videos have no new frames and the answer is deterministic.
     """
-    is_deterministic = call.is_closed or not any(call.temperatures)
+    is_deterministic = call.is_read_off or not any(call.temperatures)
     seen = set()
     for attempt in range(call.options.max_attempts):
         evidence = read_evidence(call, phase=(0.5 + attempt * _SHIFT) % 1)

@@ -52,6 +52,7 @@ def _by_kind(reply: Reply, call: Call, probes: ModelProbes) -> _Fields | None:
         return _yes_no(reply, call, probes, said_yes=True)
     if call.options.choices:
         logprobs = [candidate.logprobs[0] for candidate in reply.candidates]
+        # The paper takes the likeliest letter. Otherwise the profile picks, from all the signals.
         said = reply.winner if call.options.selection == "tac" else None
         return _choice(call.options.choices, logprobs, said, call, probes)
     # A written answer is judged by the kind that it turns out to be.
@@ -59,7 +60,8 @@ def _by_kind(reply: Reply, call: Call, probes: ModelProbes) -> _Fields | None:
     if not winner.is_json:
         listed = replies.listed_choices(call.question)
         if (said := replies.chosen(winner.text, listed)) is not None:
-            return _choice(listed, probes.letters(len(listed))[2], said, call, probes)
+            _, _, letter_logprobs = probes.letters(len(listed))
+            return _choice(listed, letter_logprobs, said, call, probes)
         if (said_yes := replies.verdict(call.question, winner.text)) is not None:
             return _yes_no(reply, call, probes, said_yes)
     return _open(reply, call, probes)

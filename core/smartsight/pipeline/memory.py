@@ -1,13 +1,15 @@
-"""Running out of memory: drop what is cached, try once more, then say what to lower."""
+"""What becomes of a call's memory when it runs out, or the call fails."""
 
 import gc
-from collections.abc import Callable, Generator
+import traceback
+from collections.abc import Callable, Generator, Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
 import torch
 
 from smartsight.base.control import Stage
-from smartsight.errors import OutOfMemoryError
+from smartsight.errors import OutOfMemoryError, SmartSightError
 from smartsight.pipeline.call import Call
 
 T = TypeVar("T")
@@ -22,10 +24,10 @@ _SETTINGS: dict[Stage, str] = {
 }
 
 
-def with_second_try(
+def retry_if_out_of_memory(
     steps: Callable[[Call], Generator[T, None, None]], call: Call
 ) -> Generator[T, None, None]:
-    """A second try starts from the beginning, with the same seed."""
+    """Drop what is cached and start again with the same seed. If that fails, say what to lower."""
     for _ in range(2):
         try:
             yield from steps(call)
@@ -34,7 +36,7 @@ def with_second_try(
             if not _is_out_of_memory(error):
                 raise
         # Outside the handler, whose traceback holds the failed try's tensors.
-        with call.turn:
+        with call.model_lock:
             call.cache.release()
             call.shared.drop_caches()
             gc.collect()
@@ -43,6 +45,17 @@ def with_second_try(
     raise OutOfMemoryError(
         f"Ran out of memory while {stage}, even with an empty cache. Lower {_SETTINGS[stage]}."
     )
+
+
+@contextmanager
+def releasing_on_error(call: Call) -> Iterator[Call]:
+    """An error that the caller keeps would otherwise keep the model, by its traceback's locals."""
+    try:
+        yield call
+    except SmartSightError as error:
+        traceback.clear_frames(error.__traceback__)
+        vars(call).clear()  # closures in the traceback still refer to it
+        raise
 
 
 def _is_out_of_memory(error: BaseException) -> bool:

@@ -24,7 +24,7 @@ _BEFORE_LETTER = "Answer:"
 
 
 class ModelProbes:
-    """For one attempt, during its turn on the model."""
+    """For one attempt, while it holds the model's lock."""
 
     def __init__(self, context: Context) -> None:
         self._context = context
@@ -81,7 +81,7 @@ class ModelProbes:
         call.control.checkpoint("checking", 0, 1)
         loading = call.shared.auxiliary.encoder(call.profile.encoder)
         if not loading.done():
-            with call.turn.set_aside():
+            with call.model_lock.set_aside():
                 result_of(loading, call.control)
         return loading.result()
 

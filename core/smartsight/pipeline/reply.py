@@ -65,7 +65,7 @@ def to_answer(
         text="" if reply.tool_calls else candidates[index].text,
         reasoning=reply.reasoning,
         tool_calls=reply.tool_calls,
-        kind=trace.kind if trace else "choice" if call.is_closed else "open",
+        kind=trace.kind if trace else "choice" if call.is_read_off else "open",
         tac=reply.tac,
         seed=call.seed,
         finish_reason=candidates[index].finish_reason or "stop",

@@ -48,7 +48,8 @@ def sample(context: Context, prefix: Prefix, attempt: int) -> Iterator[Samples]:
             for completion in ready_to_compare(running, completions, call):
                 scheduler.pause(completion)
                 completion.opening = completion.text
-            if running := [completion for completion in running if completion.state is None]:
+            running = [completion for completion in running if completion.is_running]
+            if running:
                 _checkpoint(context, "sampling", running[0])
                 scheduler.step(running)
         yield Samples(context, prefix, scheduler, completions)
@@ -63,7 +64,7 @@ def finish(samples: Samples, selection: Selection) -> Generator[Partial, None, R
         while not winner.finish_reason:
             if context.call.streams:
                 # The model is free meanwhile, so that a slow reader holds up nobody.
-                with context.call.turn.set_aside():
+                with context.call.model_lock.set_aside():
                     text = "" if winner.is_json else winner.stream.settled  # JSON comes whole
                     yield Partial(winner.stream.settled_reasoning, text)
             _checkpoint(context, "finishing", winner)

@@ -37,7 +37,7 @@ def ready_to_compare(
         return [c for c in running if c.finish_reason or (is_known and len(c.token_ids) >= enough)]
     if not limit:
         return [c for c in running if c.finish_reason or c.vav_token is not None]
-    if _is_closed(greedy, call):
+    if _is_verdict_or_letter(greedy, call):
         return list(running)
     if _is_short(greedy):  # it has won, and its rivals only have to show whether they agree
         limit = 2 * rules.SHORT_ANSWER_TOKENS
@@ -54,13 +54,13 @@ def select(completions: Sequence[Completion], call: Call, probes: ModelProbes) -
         winner = best_candidate(signals["tac"], [sum(c.logprobs) for c in completions])
     elif greedy.is_json:  # the greedy one wins, unless it has looped until its tokens ran out
         winner = next((c.index for c in completions if c.is_json and c.finish_reason == "stop"), 0)
-    elif _is_short(greedy) or (_compared_tokens(call) and _is_closed(greedy, call)):
+    elif _is_short(greedy) or (_compared_tokens(call) and _is_verdict_or_letter(greedy, call)):
         winner = 0
     else:
         rule = call.profile.rule
         signals = {name: _compare(completions, name, probes) for name in rules.RULE_SIGNALS[rule]}
         winner = rules.by_rule(rule, [_is_short(c) or c.is_json for c in completions], signals)
-    if call.options.all_signals and not _is_closed(greedy, call):
+    if call.options.all_signals and not _is_verdict_or_letter(greedy, call):
         signals |= {
             name: _compare(completions, name, probes) for name in ("agreement", "image_text")
         }
@@ -86,9 +86,10 @@ def _is_short(completion: Completion) -> bool:
     return rules.is_short(len(completion.token_ids), completion.finish_reason is not None)
 
 
-def _is_closed(greedy: Completion, call: Call) -> bool:
+def _is_verdict_or_letter(greedy: Completion, call: Call) -> bool:
     """Whether it is a yes, a no or a letter. Shared words do not say which of those is right."""
-    text = greedy.text if greedy.finish_reason else f"{greedy.text}x"  # "No" may become "None"
+    # An unfinished "No" may yet become "None". The added letter keeps its last word from counting.
+    text = greedy.text if greedy.finish_reason else f"{greedy.text}x"
     if replies.chosen(text, replies.listed_choices(call.question)) is not None:
         return True
     return replies.verdict(call.question, text) is not None

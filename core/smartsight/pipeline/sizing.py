@@ -33,14 +33,14 @@ def refuse_if_far_too_long(call: Call) -> None:
     videos = [part for part in fetch_media(call) if isinstance(part, Video)]
     steps = [video.count(wanted, call.control) // per_step for video in videos]
     preview = read_evidence(call, num_frames=_PREVIEW_FRAMES)
-    with call.turn:
+    with call.model_lock:
         layouts = [lay_out(call, shown)[0] for shown in preview]
         check_fits(model, build_prompt(model, call.prompt, layouts), layouts, steps)
 
 
 def count_tokens(call: Call) -> int:
     evidence = read_evidence(call)
-    with call.turn:
+    with call.model_lock:
         layouts = [lay_out(call, shown)[0] for shown in evidence]
         return len(build_prompt(call.shared.model, call.prompt, layouts))
 

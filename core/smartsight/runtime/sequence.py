@@ -22,6 +22,10 @@ class Sequence:
     row: int = 0  # where its state is while it runs
     state: State | None = None  # and its state once it has paused or ended
 
+    @property
+    def is_running(self) -> bool:
+        return self.state is None
+
     def attention(self, tokens: int | None = None) -> NDArray[np.float64]:
         """The mean attention to each time step over the first `tokens` tokens, or over all."""
         mean: NDArray[np.float64] = np.mean(self.to_steps[:tokens], axis=0)
