@@ -201,7 +201,9 @@ def test_the_documented_family_entry_works(checkpoints, clip, monkeypatch):
     with pytest.raises(UnsupportedModelError):
         SmartSight(model, processor=processor)
     [code] = re.findall(
-        r"```py\n(from smartsight import Family.*?)```", (ROOT / "docs/models.md").read_text(), re.S
+        r"```py\n(from smartsight import Family.*?)```",
+        (ROOT / "docs/contributing.md").read_text(),
+        re.S,
     )
     exec(code, {})
     engine = SmartSight(model, processor=processor, max_new_tokens=24, seed=0, selection="tac")
