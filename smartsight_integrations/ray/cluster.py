@@ -21,15 +21,15 @@ _LOCAL = {
 @contextmanager
 def connected(address: str | None, workers: int | None) -> Iterator[None]:
     """A connection that the caller has made is used, and left open."""
-    if ray.is_initialized():
-        yield
-        return
     address = address or os.environ.get("RAY_ADDRESS", "local")
     if address.lower().startswith("ray://"):
         raise InputError(
             "Ray Data does not run over a ray:// address. Run this on a node of the cluster with "
             "--ray-address auto or HOST:6379, or send it there with `ray job submit`."
         )
+    if ray.is_initialized():
+        yield
+        return
     logger = logging.getLogger("ray.data")
     with ExitStack() as stack:
         try:

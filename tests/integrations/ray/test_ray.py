@@ -112,7 +112,7 @@ def test_evaluation(checkpoints, clip, ball_clip, tmp_path):
         model = "--model", str(checkpoints["qwen"]), "--out", str(tmp_path / name)
         assert main(["eval", str(tmp_path / "labels"), *model, *flags]) == 0
     on_ray, here = (
-        {r.id: r.model_dump() for r in read_records(tmp_path / n / "records.jsonl")[1]}
+        {r.id: r.model_dump(mode="json") for r in read_records(tmp_path / n / "records.jsonl")[1]}
         for n in "ab"
     )
     assert on_ray == rounded(here)
