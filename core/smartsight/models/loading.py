@@ -5,7 +5,7 @@ import logging
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from functools import cache
+from functools import cache, partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -15,13 +15,16 @@ from transformers import AutoConfig, AutoModelForImageTextToText, AutoProcessor,
 
 from smartsight.base.files import user_path
 from smartsight.errors import LoadError, ModelError, SmartSightError
-from smartsight.models.hub import for_weights, reachable_or_cached
+from smartsight.models.hub import for_weights, load_from_hub, reachable_or_cached
 from smartsight.models.model import VideoModel, context_tokens
 from smartsight.models.support import family_named, family_of, refuse
 
 
 def load(name: str, device: torch.device, dtype: torch.dtype, hub: Mapping[str, Any]) -> VideoModel:
-    hub = reachable_or_cached(name, hub)
+    return load_from_hub(name, hub, partial(_load, name, device, dtype))
+
+
+def _load(name: str, device: torch.device, dtype: torch.dtype, hub: dict[str, Any]) -> VideoModel:
     family = family_of(_config(name, hub), name)
     with naming_errors(name):
         processor = AutoProcessor.from_pretrained(name, **hub)
