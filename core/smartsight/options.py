@@ -52,7 +52,7 @@ class OptionGroup(BaseModel):
 
 class _Placement(OptionGroup):
     device: str | None = Field(
-        default=None, description="cpu, cuda or cuda:N; by default a GPU if there is one"
+        default=None, description="cpu, mps, cuda or cuda:N; by default a GPU if there is one"
     )
     local_files_only: bool = Field(default=False, description="download nothing")
 
@@ -66,10 +66,10 @@ class LoadOptions(_Placement):
     """How the model is loaded. These are fixed once an engine exists."""
 
     dtype: Literal["float32", "bfloat16", "float16"] | None = Field(
-        default=None, description="by default float32 on a CPU and bfloat16 on a GPU"
+        default=None, description="keep to this precision; by default the fastest that is sound"
     )
     quantize: Literal["int8"] | None = Field(
-        default=None, description="faster, lossy arithmetic on an x86 CPU"
+        default=None, description="8-bit products on an x86 CPU, as the default model has anyway"
     )
     cache_bytes: int = Field(
         default=2**30, ge=0, description="room for the videos and prompts already seen"

@@ -5,6 +5,7 @@ import math
 import pytest
 from scipy.special import expit
 
+from helpers.models import shared_model_of
 from smartsight import InputError, ModelError, Profile, Signal, register_signal
 from smartsight.confidence.signals import SIGNALS
 from smartsight.pipeline.probes import ModelProbes
@@ -94,3 +95,24 @@ def test_a_signal_can_be_registered_again(weakest_token):
     first = SIGNALS["weakest_token"]
     register_signal(weakest_token)
     assert SIGNALS["weakest_token"] is not first
+
+
+@pytest.mark.parametrize("tokens_at_once", [768, 130, 16])
+def test_choices_that_are_checked_together_get_their_separate_margins(
+    family_engine, clip, monkeypatch, tokens_at_once
+):
+    monkeypatch.setattr(shared_model_of(family_engine).backend, "prefill_tokens", tokens_at_once)
+    margins, check = [], ModelProbes.check
+
+    def together_and_apart(probes, statements):
+        margins.append(check(probes, statements))
+        margins.append([probes.yes_margin(probes.prefill_check(s).logits[0]) for s in statements])
+        return margins[0]
+
+    monkeypatch.setattr(ModelProbes, "check", together_and_apart)
+    monkeypatch.setattr(ModelProbes, "match", lambda _, texts, **__: [0.0] * len(texts))
+    choices = ["a cat", "two large dogs", "rain"]
+    family_engine.ask(clip, "What is shown?", choices=choices, all_signals=True)
+    together, apart = margins
+    assert len(set(apart)) == len(choices)
+    assert together == pytest.approx(apart, abs=1e-4)

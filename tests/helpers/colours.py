@@ -28,7 +28,7 @@ class ColourEncoder:
     def __init__(self):
         self.pictures_seen = 0
 
-    def pictures(self, pixels, quick=False):
+    def pictures(self, pixels):
         self.pictures_seen += len(pixels)
         return normalize(torch.tensor([[*p.mean((0, 1)).tolist(), 0] for p in pixels]))
 

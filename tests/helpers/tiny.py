@@ -126,8 +126,9 @@ def save(build, folder):
         for name, weight in model.named_parameters():
             if weight.ndim == 1:  # norms and biases start as ones and zeros, which hide mistakes
                 weight.add_(torch.randn_like(weight) * (0.2 if "norm" in name else 0.02))
-    # Trained in bfloat16 and stored wider, like the real ones, so that weight packing applies.
-    model.bfloat16().float().save_pretrained(folder)
+    # Half precision holds these weights, so they are packed. Bfloat16 does not, so by default
+    # nothing is rounded, and tests can ask for exact answers on any CPU.
+    model.half().float().save_pretrained(folder)
     processor.save_pretrained(folder)
     return folder
 

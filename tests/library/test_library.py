@@ -168,7 +168,7 @@ def test_a_video_deleted_from_a_disk_that_is_still_there_is_dropped(tmp_path, us
 
 
 def test_whatever_one_file_raises_the_others_are_indexed(tmp_path, videos, colours, monkeypatch):
-    def pictures(pixels, quick=False, real=colours.pictures):
+    def pictures(pixels, real=colours.pictures):
         return real(pixels) if pixels[0][0, 0, 2] > 100 else 1 / 0
 
     monkeypatch.setattr(colours, "pictures", pictures)

@@ -8,7 +8,7 @@ from helpers import clips
 from helpers.checks import assert_same_answer
 from helpers.marks import under_both_selections
 from smartsight import OutOfMemoryError
-from smartsight.runtime.workspace import Batch
+from smartsight.runtime.decoder import Decoder
 
 EARLY = {"vav_ratio": 1e6, "vav_window": 2, "min_new_tokens": 24}
 ERRORS = {
@@ -21,12 +21,12 @@ ERRORS = {
 @pytest.fixture
 def failing(monkeypatch):
     """Makes the decode steps with these numbers run out of memory."""
-    real = Batch.step
+    real = Decoder.step
 
     def script(numbers, fail=ERRORS["cpu"]):
         counter = iter(range(10**6))
         monkeypatch.setattr(
-            Batch, "step", lambda *a: fail() if next(counter) in numbers else real(*a)
+            Decoder, "step", lambda *a: fail() if next(counter) in numbers else real(*a)
         )
 
     return script

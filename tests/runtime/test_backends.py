@@ -7,7 +7,7 @@ from conftest import tiny_engine
 from helpers.checks import assert_same_answer
 from helpers.models import shared_model_of
 from smartsight import InputError, SmartSight
-from smartsight.runtime.backends import BACKENDS, Backend, backend_for
+from smartsight.runtime.backends import BACKENDS, Backend, backend_for, choose_device
 from smartsight.runtime.backends.cpu import CpuBackend
 
 CPU = torch.device("cpu")
@@ -44,3 +44,15 @@ def test_the_portable_back_end_refuses_to_quantise(checkpoints, monkeypatch):
     monkeypatch.setitem(BACKENDS, "cpu", Backend)
     with pytest.raises(InputError, match="quantize='int8'"):
         SmartSight(checkpoints["qwen"], device="cpu", quantize="int8")
+
+
+def test_a_mac_gets_its_gpu(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
+    assert choose_device(None) == choose_device("mps") == torch.device("mps", 0)
+
+
+def test_mps_is_refused_where_there_is_none(monkeypatch):
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: False)
+    with pytest.raises(InputError, match="no such device"):
+        choose_device("mps")

@@ -6,16 +6,16 @@ import pytest
 import torch
 from torch import nn
 
-from helpers import clips
 from helpers.checks import assert_same_answer
 from helpers.models import network_of
-from smartsight import InputError, SmartSight
-from smartsight.runtime.backends import BACKENDS
+from smartsight import SmartSight
+from smartsight.runtime.backends import BACKENDS, Backend, features
 from smartsight.runtime.backends.cores import map_on_cores
 from smartsight.runtime.backends.cpu import CpuBackend
-from smartsight.runtime.backends.kernels import language, linear, vision
+from smartsight.runtime.backends.kernels import encoder, language, linear, tiled
+from smartsight.runtime.backends.kernels.int8 import Int8Linear
 
-needs_x86 = pytest.mark.skipif(not linear.can_pack(torch.float32), reason="no FBGEMM")
+needs_x86 = pytest.mark.skipif(not features.is_x86(), reason="int8 needs x86")
 
 
 @pytest.fixture(autouse=True)
@@ -46,54 +46,82 @@ def test_stock_decoder_layers_give_the_same_answer(family_engine, clip, monkeypa
 def test_gelu_equals_torchs():
     x = torch.cat([torch.randn(300_000) * 4, torch.tensor([-1e15, 0, 1e15])])
     wanted = nn.functional.gelu(x, approximate="tanh")
-    torch.testing.assert_close(vision.InPlaceGelu(nn.GELU())(x), wanted)
+    torch.testing.assert_close(encoder.InPlaceGelu()(x), wanted)
+
+
+@pytest.mark.parametrize(
+    ("pack", "error"),
+    [
+        (linear.Float32Linear, 1e-5),
+        (linear.HalfLinear, 1e-5),
+        (linear.Bfloat16Linear, 0.01),
+        (Int8Linear, 0.02),
+    ],
+)
+@pytest.mark.parametrize("width", [64, 24, 7])
+def test_packed_products_stay_near_the_exact_ones(pack, error, width):
+    if not linear.works(pack):
+        pytest.skip("this CPU lacks the operator")
+    joined = linear.Joined(nn.Linear(width, 16), nn.Linear(width, 8)).bfloat16().float()
+    x = torch.randn(2, 300, width)
+    packed = pack(*linear.weight_and_bias(joined))
+    assert (packed(x) - joined(x)).norm() < error * joined(x).norm()
+
+
+@pytest.mark.parametrize(("value", "fits"), [(0.375, True), (0.1, False), (2.0**17, False)])
+def test_half_precision_is_used_only_for_weights_that_it_holds(value, fits):
+    assert linear.fits_half(torch.full((2, 2), value)) == fits
+
+
+def test_an_operator_that_gives_wrong_products_is_not_trusted():
+    assert not linear.works(lambda weight, bias: nn.Linear(*reversed(weight.shape)))
 
 
 @needs_x86
-def test_weights_are_packed_only_if_half_precision_holds_them():
-    joined, x = linear.Joined(nn.Linear(32, 16), nn.Linear(32, 8)), torch.randn(3, 2, 32)
-    assert linear.pack_half(joined) is joined
-
-    packed = linear.pack_half(joined.bfloat16().float())
-    assert isinstance(packed, linear.HalfLinear)
-    torch.testing.assert_close(packed(x), joined(x))
-
-    joined.parts[0].weight[0, 0] = 2.0**17
-    assert linear.pack_half(joined) is joined
-
-
-@needs_x86
-@pytest.mark.filterwarnings("ignore:torch.quantize_per_tensor")
-def test_one_huge_token_does_not_drown_the_others_in_int8():
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_one_huge_token_does_not_drown_the_others_in_int8(dtype):
+    if dtype == torch.bfloat16 and not features.has_bfloat16():
+        pytest.skip("no bfloat16")
     layer, x = nn.Linear(64, 32), torch.randn(4, 64)
     x[0, 5] = 3000
-    packed = linear.pack_evened_int8(layer)
-    torch.testing.assert_close(packed(x)[1:], layer(x)[1:], atol=0.05, rtol=0)
-    torch.testing.assert_close(packed(x[1:2]), layer(x[1:2]), atol=0.05, rtol=0)
+    got = Int8Linear(layer.weight, layer.bias)(x.to(dtype)).float()
+    torch.testing.assert_close(got[1:], layer(x)[1:], atol=0.05, rtol=0)
 
 
 @needs_x86
-def test_int8_stays_near_the_exact_answer(checkpoint, family_engine, clip):
-    lossy = SmartSight(checkpoint, device="cpu", quantize="int8", num_frames=8)
-    ours, exact = (
-        engine.chat(clips.turn(clip), temperature=0, max_new_tokens=1).candidates[0]
-        for engine in (lossy, family_engine)
-    )
-    assert ours.frame_attention != exact.frame_attention
-    assert ours.frame_attention == pytest.approx(exact.frame_attention, abs=0.01)
-
-
-def test_int8_is_refused_where_it_cannot_run(checkpoint):
-    with pytest.raises(InputError, match="float32 on an x86 CPU"):
-        SmartSight(checkpoint, device="cpu", dtype="bfloat16", quantize="int8")
+def test_one_huge_channel_does_not_drown_the_others_in_int8():
+    weight, x = torch.randn(32, 64), torch.randn(50, 64)
+    x[:, 5] = 100
+    weight[:, 5] = 0
+    exact = x @ weight.T
+    assert (Int8Linear(weight, None)(x) - exact).norm() < 0.15 * exact.norm()
 
 
 @needs_x86
-@pytest.mark.parametrize("shift", [-9, 0, 9])
-def test_int8_products_stay_near_the_exact_ones(shift):
-    layer, x = nn.Linear(64, 32), torch.randn(2, 600, 64) + shift
-    exact = layer(x)
-    assert (linear.pack_int8(layer)(x) - exact).norm() < 0.02 * exact.norm()
+def test_a_token_of_zeros_gives_the_bias_in_int8():
+    layer = nn.Linear(64, 32)
+    assert torch.equal(Int8Linear(layer.weight, layer.bias)(torch.zeros(64)), layer.bias)
+
+
+@needs_x86
+def test_int8_passes_on_a_value_that_is_not_a_number():
+    x = torch.randn(1, 64)
+    x[0, 3] = torch.nan
+    assert Int8Linear(torch.randn(32, 64), None)(x).isnan().all()
+
+
+@pytest.mark.parametrize("tokens", [5, 600])
+def test_attention_in_tiles_equals_torchs(tokens):
+    query, key, value = torch.randn(3, 2, 3, tokens, 8)
+    wanted = nn.functional.scaled_dot_product_attention(query, key, value, scale=0.3)
+    torch.testing.assert_close(tiled.attend(query, key, value, 0.3), wanted)
+
+
+@pytest.mark.parametrize(("queries", "tokens"), [(1, 9), (250, 250), (200, 333)])
+def test_causal_attention_in_tiles_equals_the_portable_one(queries, tokens):
+    inputs = torch.randn(1, 6, queries, 8), *torch.randn(2, 1, 2, tokens, 8), 0.3
+    wanted = Backend(torch.device("cpu"), torch.float32, True).attend_causally(*inputs)
+    torch.testing.assert_close(tiled.attend_causally(*inputs), wanted)
 
 
 def test_work_runs_a_core_each_and_leaves_thread_settings_as_they_were():

@@ -34,12 +34,16 @@ def static_engine(family_engine, monkeypatch):
             prefill_tokens = CudaBackend.prefill_tokens
             captures_steps = True
 
+            def optimize(self, *arguments):
+                super().optimize(*arguments)
+                self.tree_dtype = None
+
             def capture(self, step):
                 return capture(step)
 
         with monkeypatch.context() as patch:
             patch.setitem(BACKENDS, "cpu", Capturing)
-            patch.setattr(linear, "can_pack", lambda *_: False)
+            patch.setattr(linear, "works", lambda *_: False)
             options = family_engine.options.model_dump()
             return SmartSight(family_engine.model_name, device="cpu", **options)
 

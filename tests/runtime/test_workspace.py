@@ -4,8 +4,11 @@ import pytest
 import torch
 
 from helpers import clips
+from helpers.checks import assert_same_answer
 from helpers.models import shared_model_of
-from smartsight.runtime.workspace import Batch, BlockPool, Row
+from smartsight.runtime.sequence import Row
+from smartsight.runtime.tree import MOST_ROWS, TokenTree
+from smartsight.runtime.workspace import Batch, BlockPool
 
 TOKENS = 6
 
@@ -13,10 +16,10 @@ TOKENS = 6
 @pytest.fixture
 def separate_runs(family_engine, monkeypatch):
     """The prefix and the greedy candidate of two questions about videos of different lengths."""
-    prefixes, load = [], BlockPool.load
+    prefixes, load = [], TokenTree.load
     options = {"temperature": 0, "min_new_tokens": TOKENS, "max_new_tokens": TOKENS}
     with monkeypatch.context() as patch:
-        patch.setattr(BlockPool, "load", lambda pool, p: prefixes.append(p) or load(pool, p))
+        patch.setattr(TokenTree, "load", lambda tree, p: prefixes.append(p) or load(tree, p))
         answers = [
             family_engine.ask(clips.scenes(), "What happens here, and why?", **options),
             family_engine.ask(clips.scenes((2, 2), seed=1), "Who?", **options),
@@ -55,3 +58,12 @@ def assert_as_alone(run, blocks, step, logits, shares):
     assert shares[-1].item() == pytest.approx(candidate.to_text[step + 1], abs=1e-5)
     assert not shares[: blocks.start].any()
     assert not shares[blocks.stop : -1].any()
+
+
+@pytest.mark.parametrize("early_stop", [True, False])
+def test_a_tree_gives_the_answer_of_blocks(family_engine, clip, monkeypatch, early_stop):
+    options = {"num_candidates": MOST_ROWS, "early_stop": early_stop, "min_new_tokens": 24}
+    options |= {"vav_ratio": 1e6, "vav_window": 5}
+    in_a_tree = family_engine.ask(clip, "What?", **options)
+    monkeypatch.setattr(shared_model_of(family_engine).backend, "tree_dtype", None)
+    assert_same_answer(in_a_tree, family_engine.ask(clip, "What?", **options))

@@ -6,12 +6,10 @@ from concurrent.futures import Future
 from typing import TYPE_CHECKING, Any, TypeVar
 from weakref import WeakValueDictionary
 
-import torch
-
 from smartsight.base.threads import in_background
 from smartsight.models.image_text import ImageTextEncoder, load_encoder
 from smartsight.options import DEFAULT_ENCODER, IndexOptions
-from smartsight.runtime.backends import choose_device
+from smartsight.runtime.backends import Rounding, choose_device
 
 if TYPE_CHECKING:
     from smartsight.models.speech import Transcriber
@@ -25,17 +23,20 @@ _starting = threading.Lock()
 class AuxiliaryModels:
     """Each model loads on first use, once for all who use it, and is freed with its last holder."""
 
-    def __init__(self, device: str | None, local_files_only: bool) -> None:
+    def __init__(
+        self, device: str | None, local_files_only: bool, rounding: Rounding = Rounding.INT8
+    ) -> None:
         self._device = device
+        self._rounding = rounding
         self._local_files_only = local_files_only
         self._held: dict[tuple[object, ...], Future[Any]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return AuxiliaryModels, (self._device, self._local_files_only)
+        return AuxiliaryModels, (self._device, self._local_files_only, self._rounding)
 
     def encoder(self, name: str) -> Future[ImageTextEncoder]:
         """Load the encoder in the background, so that a caller can stop waiting for it."""
-        return self._start(load_encoder, name)
+        return self._start(load_encoder, name, self._rounding)
 
     def transcriber(self, name: str) -> "Future[Transcriber]":
         from smartsight.models.speech import load_transcriber  # Whisper takes seconds to import
@@ -45,8 +46,8 @@ class AuxiliaryModels:
     def release(self) -> None:
         self._held.clear()
 
-    def _start(self, load: Callable[[str, torch.device, bool], T], name: str) -> Future[T]:
-        arguments = name, choose_device(self._device), self._local_files_only
+    def _start(self, load: Callable[..., T], name: str, *others: object) -> Future[T]:
+        arguments = name, choose_device(self._device), self._local_files_only, *others
         key = load, *arguments
         with _starting:
             future = _loads.get(key)

@@ -1,8 +1,7 @@
 """An image-text encoder, which puts pictures and sentences in one space."""
 
-import copy
 from collections.abc import Sequence
-from functools import cached_property
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,10 +13,10 @@ from transformers import AutoModel, AutoProcessor
 
 from smartsight.base.threads import Lock
 from smartsight.errors import ModelError
-from smartsight.models.hub import for_weights, reachable_or_cached
+from smartsight.models.hub import for_weights, load_from_hub
 from smartsight.models.loading import canonical_name, naming_errors, without_warnings
 from smartsight.models.model import fingerprint_of
-from smartsight.runtime.backends import Backend, backend_for
+from smartsight.runtime.backends import Backend, Rounding, backend_for
 
 _TEXT_BATCH = 32
 
@@ -34,23 +33,15 @@ class ImageTextEncoder:
         self._positions: int = network.config.text_config.max_position_embeddings
         self._lock = Lock()
 
-    def pictures(self, pixels: Sequence[NDArray[np.uint8]], quick: bool = False) -> Tensor:
-        """RGB pictures [H, W, 3] as embeddings [N, D]. `quick` uses int8 if supported."""
+    def pictures(self, pixels: Sequence[NDArray[np.uint8]]) -> Tensor:
+        """RGB pictures [H, W, 3] as embeddings [N, D]."""
         inputs = self._processor.image_processor(
             list(pixels), input_data_format="channels_last", return_tensors="pt"
         )
         batches = inputs["pixel_values"].to(self._device).split(self._backend.encoder_steps)
-        with self._lock.held(), torch.inference_mode():
-            tower = self._quick_tower if quick else self._network.vision_model
-            return torch.cat(list(self._backend.map(lambda x: self._unit(tower(x)), batches)))
-
-    @cached_property
-    def _quick_tower(self) -> Any:
-        """The vision tower in int8: a third faster, and within a cosine distance of 0.001."""
         tower = self._network.vision_model
-        layers = self._backend.quantized(tower.encoder)
-        shared = {id(weight): weight for weight in tower.parameters()}
-        return copy.deepcopy(tower, shared | {id(tower.encoder): layers})
+        with self._lock.held(), torch.inference_mode():
+            return torch.cat(list(self._backend.map(lambda x: self._unit(tower(x)), batches)))
 
     def texts(self, texts: Sequence[str]) -> Tensor:
         """Embeddings [N, D] of each text's first 64 tokens."""
@@ -90,17 +81,22 @@ class ImageTextEncoder:
         return embeddings
 
 
-def load_encoder(name: str, device: torch.device, local_files_only: bool) -> ImageTextEncoder:
+def load_encoder(
+    name: str, device: torch.device, local_files_only: bool, rounding: Rounding
+) -> ImageTextEncoder:
     name = canonical_name(name)
-    hub = reachable_or_cached(name, {"local_files_only": local_files_only})
-    hub["trust_remote_code"] = False
-    # SigLIP's config names start and end tokens outside its vocabulary. Nothing reads them.
-    with naming_errors(name), without_warnings("transformers.configuration_utils"):
-        processor = AutoProcessor.from_pretrained(name, **hub)
-        network = AutoModel.from_pretrained(name, dtype=torch.float32, **for_weights(hub))
+    options = {"local_files_only": local_files_only, "trust_remote_code": False}
+    network, processor = load_from_hub(name, options, partial(_load, name))
     if not hasattr(network, "logit_bias"):
         raise ModelError(f"{name!r} is not a SigLIP model.")
     fingerprint = fingerprint_of(network)
     backend = backend_for(device, torch.float32)
-    backend.optimize_vision(network.to(device).eval())
+    backend.optimize_encoder(network.to(device).eval(), rounding)
     return ImageTextEncoder(network, processor, backend, fingerprint)
+
+
+def _load(name: str, hub: dict[str, Any]) -> tuple[Any, Any]:
+    # SigLIP's config names start and end tokens outside its vocabulary. Nothing reads them.
+    with naming_errors(name), without_warnings("transformers.configuration_utils"):
+        processor = AutoProcessor.from_pretrained(name, **hub)
+        return AutoModel.from_pretrained(name, dtype=torch.float32, **for_weights(hub)), processor

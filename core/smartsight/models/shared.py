@@ -17,9 +17,10 @@ from smartsight.errors import InputError
 from smartsight.models import loading
 from smartsight.models.auxiliary import AuxiliaryModels
 from smartsight.models.model import VideoModel
+from smartsight.models.rounding import rounding_for
 from smartsight.options import LoadOptions
 from smartsight.runtime import attention
-from smartsight.runtime.backends import BACKENDS, backend_for, choose_device, choose_dtype
+from smartsight.runtime.backends import BACKENDS, Rounding, backend_for, choose_device, choose_dtype
 from smartsight.runtime.decoder import Decoder
 
 _loaded: "WeakValueDictionary[tuple[object, ...], SharedModel]" = WeakValueDictionary()
@@ -29,12 +30,15 @@ _loading = Lock()
 class SharedModel:
     """A model with its decoder and caches. It is freed once no engine or call holds it."""
 
-    def __init__(self, model: VideoModel, decoder: Decoder, options: LoadOptions) -> None:
+    def __init__(
+        self, model: VideoModel, decoder: Decoder, options: LoadOptions, rounding: Rounding
+    ) -> None:
         self.model = model
         self.decoder = decoder
         self.backend = decoder.backend
         self.quantize = options.quantize
-        self.auxiliary = AuxiliaryModels(str(model.device), options.local_files_only)
+        self.is_exact = rounding is Rounding.NONE
+        self.auxiliary = AuxiliaryModels(str(model.device), options.local_files_only, rounding)
         self.lock = Lock()
         self._caches: WeakValueDictionary[int, ByteCache] = WeakValueDictionary()
 
@@ -88,14 +92,14 @@ def share(
             raise InputError(
                 "With a model that is already loaded, pass its processor, and no device or dtype."
             )
-        return _prepare(loading.adopt(model, processor), options)
+        return _prepare(loading.adopt(model, processor), options, is_borrowed=True)
     if processor is not None:
         raise InputError("processor goes with a model that is already loaded, not with a name.")
     name = loading.canonical_name(model)
     device = choose_device(options.device)
     dtype = choose_dtype(options.dtype, device)
-    others = options.quantize, options.revision, options.trust_remote_code, options.local_files_only
-    key = name, loading.last_changed(name), BACKENDS[device.type], device, dtype, *others
+    others = options.model_dump(exclude={"device", "cache_bytes", "token"}).values()
+    key = name, loading.last_changed(name), BACKENDS[device.type], device, *others
     with _loading.held():
         if (shared := _loaded.get(key)) is None:
             shared = _prepare(loading.load(name, device, dtype, options.for_hub()), options)
@@ -103,13 +107,19 @@ def share(
         return shared
 
 
-def _prepare(model: VideoModel, options: LoadOptions) -> SharedModel:
+def _prepare(model: VideoModel, options: LoadOptions, is_borrowed: bool = False) -> SharedModel:
     backend = backend_for(model.device, model.dtype, model.is_stock)
-    attention.install(model.network)
-    if model.is_stock:
-        backend.optimize(model.network, options.quantize)
-    elif options.quantize:
+    if options.quantize and not model.is_stock:
         raise InputError("quantize needs a model without adapters, hooks or quantised layers.")
+    if options.quantize and not backend.runs_int8():
+        raise InputError(
+            f"Bad option quantize={options.quantize!r}: it needs float32 on an x86 CPU."
+        )
+    attention.install(model.network)
+    rounding = Rounding.NONE
+    if model.is_stock:
+        rounding = rounding_for(model, options, is_borrowed)
+        backend.optimize(model.network, rounding, is_borrowed)
     decoder = Decoder(
         model.network,
         model.text_config,
@@ -118,4 +128,4 @@ def _prepare(model: VideoModel, options: LoadOptions) -> SharedModel:
         tuple(model.stop_token_ids),
         model.repetition_penalty,
     )
-    return SharedModel(model, decoder, options)
+    return SharedModel(model, decoder, options, rounding)

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
+from torch import Tensor
 
 from smartsight.messages import Message
 from smartsight.models.prompt import build_prompt
@@ -13,7 +14,7 @@ from smartsight.pipeline import features
 from smartsight.pipeline.call import Call
 from smartsight.pipeline.features import Encoded, EncodedVideo
 from smartsight.runtime.grammar import Grammar
-from smartsight.runtime.prefill import Prefix, prefill
+from smartsight.runtime.prefill import Prefix, next_logits, prefill
 from smartsight.scoring import Tac, segment_starts, tac_score
 
 
@@ -36,6 +37,16 @@ class Context:
         prefix = prefill(call.shared.decoder, prompt, values, call.cache, call.control)
         self.favour_features()
         return prefix
+
+    def next_logits(self, conversations: Sequence[Sequence[Message]]) -> Tensor:
+        """For conversations that differ only after their last video or image, in one batch."""
+        call = self.call
+        layouts = [encoded.layout for encoded in self.media]
+        prompts = [build_prompt(call.shared.model, each, layouts, "") for each in conversations]
+        values = [features.for_prefill(call.cache, encoded) for encoded in self.media]
+        logits = next_logits(call.shared.decoder, prompts, values, call.cache, call.control)
+        self.favour_features()
+        return logits
 
     def favour_features(self) -> None:
         """Features are small and slow to make, so keys and values are evicted before them."""

@@ -32,10 +32,12 @@ class ModelProbes:
         self._checks: dict[str, float] = {}
         self._matches: dict[tuple[str, bool], float] = {}
 
-    def check(self, statement: str) -> float:
-        if statement not in self._checks:
-            self.prefill_check(statement)
-        return self._checks[statement]
+    def check(self, statements: Sequence[str]) -> list[float]:
+        if new := [text for text in dict.fromkeys(statements) if text not in self._checks]:
+            prompts = [check_prompt(self._call.conversation, text) for text in new]
+            margins = map(self.yes_margin, self._context.next_logits(prompts))
+            self._checks.update(zip(new, margins, strict=True))
+        return [self._checks[text] for text in statements]
 
     def prefill_check(self, statement: str) -> Prefix:
         """The model, about to say whether a statement holds."""

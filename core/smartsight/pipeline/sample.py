@@ -38,7 +38,7 @@ def sample(context: Context, prefix: Prefix, attempt: int) -> Iterator[Samples]:
     seed = call.seed, attempt
     sampler = Sampler(decoder, prefix.prompt.token_ids, call.temperatures, seed, min_tokens)
     completions = [_completion(context, prefix, index) for index in range(len(call.temperatures))]
-    with borrow_workspace(decoder, prefix) as workspace:
+    with borrow_workspace(decoder, prefix, len(completions)) as workspace:
         scheduler = Scheduler(workspace, prefix, sampler)
         scheduler.start(completions)
         running = completions

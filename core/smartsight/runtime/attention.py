@@ -1,7 +1,7 @@
 """The attention that the stock language model runs under the engine.
 
-Each call of the model brings a `PrefillAttention` or a `StepAttention`, which keeps keys and values
-itself. A stock layer reaches it through `_dispatch`; a fused layer calls it directly.
+Each call of the model brings one of these classes, which keeps keys and values itself.
+A stock layer reaches it through `_dispatch`; a fused layer calls it directly.
 """
 
 from collections.abc import Sequence
@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad, scaled_dot_product_attention
 from transformers import AttentionInterface
 
 from smartsight.errors import UnsupportedModelError
@@ -39,6 +40,27 @@ class PrefillAttention:
         scores = last_query.float() @ keys.float().mT * scale
         self.last_rows.append(scores.softmax(-1).mean((0, 1)))
         return self.backend.attend_causally(query, keys[None], values[None], scale).transpose(1, 2)
+
+
+class BranchAttention:
+    """Several runs of tokens side by side, each of which follows `past` and sees no other run."""
+
+    def __init__(self, backend: Backend, past: Sequence[Tensor], lengths: Sequence[int]) -> None:
+        self.backend = backend
+        self._past = past
+        causal = (torch.ones(length, length, dtype=torch.bool).tril() for length in lengths)
+        before = sum(run.shape[3] for run in past)
+        self._mask = pad(torch.block_diag(*causal), (before, 0), value=True).to(backend.device)
+
+    def __call__(
+        self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float
+    ) -> Tensor:
+        runs = *(run[layer] for run in self._past), torch.cat([key, value])
+        keys, values = torch.cat(runs, dim=2).split(1)
+        mixed = scaled_dot_product_attention(
+            query, keys, values, self._mask, scale=scale, enable_gqa=True
+        )
+        return mixed.transpose(1, 2)
 
 
 class StepAttention:
@@ -121,7 +143,7 @@ def _dispatch(
     attention_mask: None,
     *,
     scaling: float,
-    attend: PrefillAttention | StepAttention,
+    attend: PrefillAttention | BranchAttention | StepAttention,
     **others: Any,
 ) -> tuple[Tensor, None]:
     if unknown := [name for name in ("softcap", "s_aux") if others.get(name) is not None]:

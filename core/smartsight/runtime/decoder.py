@@ -22,6 +22,16 @@ class Decoder:
     # Workspaces that hold captured steps, by their shape, for later calls to take over.
     idle_workspaces: dict[tuple[int, int], Any] = field(default_factory=dict)
 
+    def step(self, token_ids: Tensor, positions: Tensor, attend: Callable[..., Tensor]) -> Tensor:
+        """The logits [R, V] that follow one new token in each of R rows."""
+        hidden = self.network.get_decoder()(
+            input_ids=token_ids[:, None],
+            position_ids=positions[:, None],
+            use_cache=False,
+            attend=attend,
+        ).last_hidden_state
+        return self.logits(hidden[:, 0])
+
     def logits(self, hidden: Tensor) -> Tensor:
         logits: Tensor = self.network.get_output_embeddings()(hidden)
         return logits.to(self.backend.device, torch.float32)

@@ -9,7 +9,7 @@ answer, in any precision.
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import torch
@@ -18,7 +18,7 @@ from torch import Tensor
 from smartsight.base.cache import CallCache
 from smartsight.base.control import Control
 from smartsight.errors import ModelError
-from smartsight.runtime.attention import PrefillAttention
+from smartsight.runtime.attention import BranchAttention, PrefillAttention
 from smartsight.runtime.decoder import Decoder
 from smartsight.runtime.state import State
 
@@ -71,31 +71,49 @@ class _Stored:
 def prefill(
     decoder: Decoder, prompt: Prompt, media: Sequence[Features], cache: CallCache, control: Control
 ) -> Prefix:
-    identities = prompt.token_ids.clone()
-    for features, slots in zip(media, prompt.slots, strict=True):
-        identities[slots] = -1 - (int(features.digest[:16], 16) >> 1)
-    cuts = [0, *sorted(int(slots[-1]) + 1 for slots in prompt.slots), len(prompt)]
-    states: list[State] = []
-    cached_tokens = 0
-    for start, end in pairwise(cuts):
-        key = _key(identities, start, end)
-        is_tail = end == len(prompt)  # it is always computed, for its logits and attention
-        if not is_tail and (stored := cache.get(key)):
-            states.append(stored.state)
-            cached_tokens += end - start
-            continue
-        reusable = identities[start : min(end, len(prompt) - prompt.reply_tokens) - 1]
-        known = _earlier_turn(cache, key, reusable)
-        cached_tokens += known.tokens if known else 0
-        state, hidden, row = _compute(decoder, prompt, media, states, known, end, control)
-        states.append(state)
-        if not is_tail:
-            cache.put(key, _Stored(identities[start:end].clone(), state))
+    identities = _identities(prompt, media)
+    states, cached_tokens = _runs(decoder, prompt, media, cache, control)
+    # The tail is always computed, for its logits and attention.
+    start = sum(state.tokens for state in states)
+    reusable = identities[start : len(prompt) - prompt.reply_tokens - 1]
+    known = _earlier_turn(cache, _key(identities, start, len(prompt)), reusable)
+    cached_tokens += known.tokens if known else 0
+    tail, hidden, row = _compute(decoder, prompt, media, states, known, len(prompt), control)
     row = row.cpu()
     attention = torch.tensor([row[tokens].sum() for tokens in prompt.step_tokens])
     hidden = hidden[-1 - prompt.reply_tokens :]
     logits = decoder.logits(hidden[-1:])
+    states = [*states, tail]
     return Prefix(prompt, identities, states, logits, attention, hidden[:-1], cached_tokens)
+
+
+def next_logits(
+    decoder: Decoder,
+    prompts: Sequence[Prompt],
+    media: Sequence[Features],
+    cache: CallCache,
+    control: Control,
+) -> Tensor:
+    """The logits [N, V] after prompts that differ only in their tails, which run as one batch."""
+    states, _ = _runs(decoder, prompts[0], media, cache, control)
+    start = sum(state.tokens for state in states)
+    device = decoder.backend.device
+    together = decoder.backend.prefill_tokens // (max(map(len, prompts)) - start)
+    if together < 2:
+        return torch.cat([prefill(decoder, one, media, cache, control).logits for one in prompts])
+    logits = []
+    for first in range(0, len(prompts), together):
+        control.checkpoint("prefilling", start, len(prompts[first]))
+        batch = prompts[first : first + together]
+        lengths = [len(prompt) - start for prompt in batch]
+        hidden = decoder.network.get_decoder()(
+            input_ids=torch.cat([prompt.token_ids[start:] for prompt in batch])[None].to(device),
+            position_ids=torch.cat([p.positions[..., start:] for p in batch], -1).to(device),
+            use_cache=False,
+            attend=BranchAttention(decoder.backend, [state.kv for state in states], lengths),
+        ).last_hidden_state[0]
+        logits.append(decoder.logits(hidden[[end - 1 for end in accumulate(lengths)]]))
+    return torch.cat(logits)
 
 
 def reply_logprobs(decoder: Decoder, prefix: Prefix) -> list[float]:
@@ -113,6 +131,34 @@ def remember(cache: CallCache, prefix: Prefix, answer_ids: Sequence[int], answer
     fed = torch.tensor(answer_ids[: answer.tokens], dtype=torch.long)
     identities = torch.cat([prefix.identities[start:], fed])
     cache.put(_key(prefix.identities, start, end), _Stored(identities, tail.followed_by(answer)))
+
+
+def _identities(prompt: Prompt, media: Sequence[Features]) -> Tensor:
+    identities = prompt.token_ids.clone()
+    for features, slots in zip(media, prompt.slots, strict=True):
+        identities[slots] = -1 - (int(features.digest[:16], 16) >> 1)
+    return identities
+
+
+def _runs(
+    decoder: Decoder, prompt: Prompt, media: Sequence[Features], cache: CallCache, control: Control
+) -> tuple[list[State], int]:
+    """The state of each run before the tail, and how many of their tokens the cache had."""
+    identities = _identities(prompt, media)
+    states: list[State] = []
+    cached_tokens = 0
+    for start, end in pairwise([0, *sorted(int(slots[-1]) + 1 for slots in prompt.slots)]):
+        key = _key(identities, start, end)
+        if stored := cache.get(key):
+            states.append(stored.state)
+            cached_tokens += end - start
+            continue
+        known = _earlier_turn(cache, key, identities[start : end - 1])
+        cached_tokens += known.tokens if known else 0
+        state, _, _ = _compute(decoder, prompt, media, states, known, end, control)
+        states.append(state)
+        cache.put(key, _Stored(identities[start:end].clone(), state))
+    return states, cached_tokens
 
 
 def _key(identities: Tensor, start: int, end: int) -> tuple[bytes, bytes]:

@@ -9,17 +9,18 @@ from torch import Tensor
 from smartsight.errors import ModelError
 from smartsight.runtime.prefill import Prefix
 from smartsight.runtime.sampling import Sampler
-from smartsight.runtime.sequence import Sequence
-from smartsight.runtime.workspace import Batch, Row, Workspace
+from smartsight.runtime.sequence import Row, Sequence
+from smartsight.runtime.tree import TokenTree
+from smartsight.runtime.workspace import Batch, Workspace
 
 
 class Scheduler:
     """Its caller reads each new token, and decides which sequences go on."""
 
-    _batch: Batch
+    _batch: Batch | TokenTree
     _blocks: range
 
-    def __init__(self, workspace: Workspace, prefix: Prefix, sampler: Sampler) -> None:
+    def __init__(self, workspace: Workspace | TokenTree, prefix: Prefix, sampler: Sampler) -> None:
         self._workspace = workspace
         self._prefix = prefix
         self._sampler = sampler
@@ -27,7 +28,7 @@ class Scheduler:
 
     def start(self, sequences: Collection[Sequence]) -> None:
         """Give each its first token, from the prompt's last."""
-        self._blocks = self._workspace.pool.load(self._prefix)
+        self._blocks = self._workspace.load(self._prefix)
         self._batch = self._workspace.batch(len(sequences))
         to_steps_and_text = torch.cat([self._prefix.attention, torch.zeros(1)])
         logits = self._prefix.logits

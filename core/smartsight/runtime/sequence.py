@@ -1,12 +1,23 @@
 """One candidate's tokens, as the scheduler writes them."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from smartsight.runtime.grammar import Grammar
 from smartsight.runtime.state import State
+
+
+class Row(NamedTuple):
+    """One row's input to a step. Rows may be of different prompts, and at different places."""
+
+    token_id: int = 0
+    step: int = 0  # how many generated tokens come before it
+    position: int = 0
+    first_block: int = 0  # the row's block table: its prompt is in these blocks
+    end_block: int = 0
 
 
 @dataclass(eq=False, kw_only=True)

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -14,19 +13,11 @@ from smartsight.runtime.backends.portable import Step
 from smartsight.runtime.capture import CheckedStep
 from smartsight.runtime.decoder import Decoder
 from smartsight.runtime.prefill import Prefix, Prompt
+from smartsight.runtime.sequence import Row
 from smartsight.runtime.state import State
+from smartsight.runtime.tree import MOST_ROWS, TokenTree
 
 _IDLE_WORKSPACES = 3
-
-
-class Row(NamedTuple):
-    """One row's input to a step. Rows may be of different prompts, and at different places."""
-
-    token_id: int = 0
-    step: int = 0  # how many generated tokens come before it
-    position: int = 0
-    first_block: int = 0  # the row's block table: its prompt is in these blocks
-    end_block: int = 0
 
 
 class BlockPool:
@@ -109,6 +100,9 @@ class Workspace:
         self._decoder = decoder
         self._batches: dict[int, Batch] = {}
 
+    def load(self, prefix: Prefix) -> range:
+        return self.pool.load(prefix)
+
     def batch(self, rows: int) -> Batch:
         limit = _padded_rows(self._decoder, rows)
         if limit not in self._batches:
@@ -119,11 +113,16 @@ class Workspace:
 
 
 @contextmanager
-def borrow_workspace(decoder: Decoder, prefix: Prefix) -> Iterator[Workspace]:
+def borrow_workspace(
+    decoder: Decoder, prefix: Prefix, rows: int
+) -> Iterator[Workspace | TokenTree]:
     """A workspace with room for this prompt. One with captured steps is kept for later calls.
 
     Enter under the model's lock. Leaving needs none, so a stream that is dropped can leave.
     """
+    if (dtype := decoder.backend.tree_dtype) and rows <= MOST_ROWS:
+        yield TokenTree(decoder, dtype)
+        return
     reusable = decoder.backend.captures_steps
     slots = _round_up(max(map(len, prefix.prompt.step_tokens), default=64), 32)
     blocks = int(_place_tokens(prefix.prompt, slots).max()) // slots + 1
@@ -157,13 +156,7 @@ def decode_step(
     block_bias = torch.where(is_read, 0.0, -torch.inf)[..., None].expand(-1, -1, group)
     block_bias = block_bias.reshape(count + 1, 1, -1)
     attend = StepAttention(decoder.backend, pool.kv, pool.slot_bias, block_bias, suffix, index)
-    hidden = decoder.network.get_decoder()(
-        input_ids=token_ids[:, None],
-        position_ids=positions[:, None],
-        use_cache=False,
-        attend=attend,
-    ).last_hidden_state
-    return decoder.logits(hidden[:, 0]), attend.mean_share(len(inputs))
+    return decoder.step(token_ids, positions, attend), attend.mean_share(len(inputs))
 
 
 def _place_tokens(prompt: Prompt, slots: int) -> Tensor:

@@ -51,7 +51,7 @@ def embed_segments(
     waiting = ahead(pictures(), _BATCH)
     sums: dict[int, Vectors] = {}
     while batch := list(islice(waiting, _BATCH)):
-        embeddings = encoder.pictures([picture for _, picture in batch], quick=True).numpy()
+        embeddings = encoder.pictures([picture for _, picture in batch]).numpy()
         for (index, _), embedding in zip(batch, embeddings, strict=True):
             sums[index] = sums.get(index, 0) + embedding
     return segments, _stored(encoder, _in_context(segments, _unit(np.stack([*sums.values()]))))

@@ -36,11 +36,11 @@ class Subject:
 class Probes(Protocol):
     """Side questions about the videos. Each reuses what the model has read of them."""
 
-    def check(self, statement: str) -> float:
-        """The log-odds of yes against no, when the model is asked whether a statement holds."""
+    def check(self, statements: Sequence[str]) -> list[float]:
+        """The log-odds of yes against no, when the model is asked whether each statement holds."""
 
     def ask_plainly(self) -> float:
-        """The same for the conversation's question, asked for no more than yes or no."""
+        """The same log-odds for the conversation's question, asked for no more than yes or no."""
 
     def yes_margin(self, logits: Tensor) -> float:
         """The log-odds of yes against no in a token's logits."""

@@ -5,9 +5,11 @@ import torch
 from smartsight.errors import InputError
 from smartsight.runtime.backends.cpu import CpuBackend
 from smartsight.runtime.backends.cuda import CudaBackend
-from smartsight.runtime.backends.portable import Backend
+from smartsight.runtime.backends.mps import MpsBackend
+from smartsight.runtime.backends.portable import Backend, Rounding
 
-BACKENDS: dict[str, type[Backend]] = {"cpu": CpuBackend, "cuda": CudaBackend}  # by device type
+# By device type.
+BACKENDS: dict[str, type[Backend]] = {"cpu": CpuBackend, "cuda": CudaBackend, "mps": MpsBackend}
 
 
 def backend_for(device: torch.device, dtype: torch.dtype, is_stock: bool = True) -> Backend:
@@ -18,7 +20,7 @@ def backend_for(device: torch.device, dtype: torch.dtype, is_stock: bool = True)
 
 def choose_device(name: str | None) -> torch.device:
     try:
-        device = torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
+        device = torch.device(name or _best_device())
     except RuntimeError:
         device = None
     if device is None or device.type not in BACKENDS:
@@ -31,4 +33,10 @@ def choose_dtype(name: str | None, device: torch.device) -> torch.dtype:
     return dtype
 
 
-__all__ = ["BACKENDS", "Backend", "backend_for", "choose_device", "choose_dtype"]
+def _best_device() -> str:
+    if torch.cuda.is_available():
+        return "cuda"
+    return "mps" if torch.backends.mps.is_available() else "cpu"
+
+
+__all__ = ["BACKENDS", "Backend", "Rounding", "backend_for", "choose_device", "choose_dtype"]

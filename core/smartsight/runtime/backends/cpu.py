@@ -1,10 +1,8 @@
-"""CPUs: fused layers, weights packed on x86, and one frame to a core."""
+"""CPUs: fused layers, packed weights in the precision that suits, and one frame to a core."""
 
-import copy
 import ctypes
 import os
 import sys
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from typing import Any
@@ -14,9 +12,18 @@ from torch import Tensor, nn
 from torch.nn.attention.bias import causal_lower_right
 from torch.nn.functional import scaled_dot_product_attention
 
+from smartsight.runtime.backends import features
 from smartsight.runtime.backends.cores import map_on_cores
-from smartsight.runtime.backends.kernels import language, linear, named, replace_layers, vision
-from smartsight.runtime.backends.portable import Backend, In, Out
+from smartsight.runtime.backends.kernels import (
+    encoder,
+    language,
+    linear,
+    replace_layers,
+    tiled,
+    vision,
+)
+from smartsight.runtime.backends.kernels.int8 import Int8Linear
+from smartsight.runtime.backends.portable import Backend, In, Out, Rounding
 
 
 class CpuBackend(Backend):
@@ -26,36 +33,46 @@ class CpuBackend(Backend):
         super().__init__(device, dtype, is_stock)
         _use_one_thread_after_a_fork()
 
-    def optimize(self, network: Any, quantize: str | None) -> None:
-        packs = linear.can_pack(self.dtype)
-        if not packs:
-            super().optimize(network, quantize)
+    def runs_int8(self) -> bool:
+        return self.dtype == torch.float32 and features.is_x86() and linear.works(Int8Linear)
+
+    def optimize(self, network: Any, rounding: Rounding, is_borrowed: bool) -> None:
+        is_float32 = self.dtype == torch.float32
+        self.tree_dtype = self._dtype_for(rounding) if is_float32 else None
         decoder = network.get_decoder()
-        norm = language.unfused_norm if self.dtype == torch.float32 else language.fused_norm
-        language.fuse_decoder(decoder, norm)
-        self.optimize_vision(network)
-        language_modules = {*decoder.modules(), network.get_output_embeddings()}
+        language.fuse_decoder(decoder, language.unfused_norm if is_float32 else language.fused_norm)
+        product = self._product_for(rounding)
+        if product is linear.Float32Linear and linear.works(linear.HalfLinear):
+            in_language = {*decoder.modules(), network.get_output_embeddings()}
+            replace_layers(network, lambda m: m in in_language and linear.is_plain(m), _pack_half)
+        keeps_layers = is_borrowed and rounding is Rounding.NONE
+        self._fuse_and_pack(network, rounding, None if keeps_layers else product)
 
-        def in_language(module: nn.Module) -> bool:
-            return module in language_modules and linear.is_plain(module)
+    def optimize_encoder(self, network: nn.Module, rounding: Rounding) -> None:
+        self._fuse_and_pack(network, rounding, self._product_for(rounding))
 
-        if quantize:
-            _pack_evened_int8(network, in_language)
-            replace_layers(network, linear.is_plain, linear.pack_int8)
-        elif packs:  # the vision encoder's large batches gain nothing from half precision
-            replace_layers(network, in_language, linear.pack_half)
-
-    def optimize_vision(self, network: nn.Module) -> None:
+    def _fuse_and_pack(
+        self, network: nn.Module, rounding: Rounding, pack: linear.Pack | None
+    ) -> None:
         vision.streamline(network)
-        if linear.can_pack(self.dtype):
-            replace_layers(network, named("GELUTanh"), vision.InPlaceGelu)
+        encoder.fuse_encoder(network, self._dtype_for(rounding))
+        if pack:
+            replace_layers(network, linear.is_plain, lambda m: pack(*linear.weight_and_bias(m)))
 
-    def quantized(self, layers: nn.Module) -> nn.Module:
-        if not linear.can_pack(self.dtype):
-            return layers
-        packed = copy.deepcopy(layers, {id(weight): weight for weight in layers.parameters()})
-        _pack_evened_int8(packed, linear.is_plain)
-        return packed
+    def _dtype_for(self, rounding: Rounding) -> torch.dtype:
+        """That of attention, and of the values between an encoder's products."""
+        may_round = self.dtype == torch.float32 and rounding is not Rounding.NONE
+        return torch.bfloat16 if may_round and _runs_bfloat16() else self.dtype
+
+    def _product_for(self, rounding: Rounding) -> linear.Pack | None:
+        """The fastest kind of linear layer that is allowed and works, if not the stock one."""
+        if rounding is Rounding.INT8 and self.runs_int8():
+            return Int8Linear
+        if self._dtype_for(rounding) == torch.bfloat16 and _runs_bfloat16():
+            return linear.Bfloat16Linear
+        if self.dtype == torch.float32 and features.is_x86() and linear.works(linear.Float32Linear):
+            return linear.Float32Linear
+        return None
 
     def map(self, work: Callable[[In], Out], items: Sequence[In]) -> Iterator[Out]:
         # A hook that loads a layer's weights for each call is not safe across threads.
@@ -71,6 +88,9 @@ class CpuBackend(Backend):
         return output, log_sum_exp
 
     def attend_causally(self, query: Tensor, keys: Tensor, values: Tensor, scale: float) -> Tensor:
+        if self.tree_dtype and tiled.is_faster(self.tree_dtype):
+            query, keys, values = (x.to(self.tree_dtype) for x in (query, keys, values))
+            return tiled.attend_causally(query, keys, values, scale).to(self.dtype)
         mask = causal_lower_right(query.shape[2], keys.shape[2])
         return scaled_dot_product_attention(query, keys, values, mask, scale=scale, enable_gqa=True)
 
@@ -87,7 +107,11 @@ def _use_one_thread_after_a_fork() -> None:
         os.register_at_fork(after_in_child=lambda: torch.set_num_threads(1))
 
 
-def _pack_evened_int8(network: nn.Module, wanted: Callable[[nn.Module], bool]) -> None:
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "torch.quantize_per_tensor")  # deprecated, not replaced
-        replace_layers(network, wanted, linear.pack_evened_int8)
+def _runs_bfloat16() -> bool:
+    return features.has_bfloat16() and linear.works(linear.Bfloat16Linear)
+
+
+def _pack_half(layer: nn.Module) -> nn.Module:
+    """Halve the weights that a decode step reads, unless that would change them."""
+    weight, bias = linear.weight_and_bias(layer)
+    return linear.HalfLinear(weight, bias) if linear.fits_half(weight) else layer

@@ -14,7 +14,7 @@ from torch.nn.functional import scaled_dot_product_attention
 
 from smartsight.errors import InputError, ModelError
 from smartsight.runtime.backends.kernels import language, vision
-from smartsight.runtime.backends.portable import Backend, Step, repeat_heads
+from smartsight.runtime.backends.portable import Backend, Rounding, Step, repeat_heads
 
 # One capture runs at a time: it waits for the whole device, and all models share its stream.
 _capturing = threading.Lock()
@@ -47,12 +47,11 @@ class CudaBackend(Backend):
         with torch.inference_mode(), torch.cuda.device(self.device):
             yield
 
-    def optimize(self, network: Any, quantize: str | None) -> None:
-        super().optimize(network, quantize)
+    def optimize(self, network: Any, rounding: Rounding, is_borrowed: bool) -> None:
         language.fuse_decoder(network.get_decoder(), language.fused_norm)
-        self.optimize_vision(network)
+        vision.streamline(network)
 
-    def optimize_vision(self, network: nn.Module) -> None:
+    def optimize_encoder(self, network: nn.Module, rounding: Rounding) -> None:
         vision.streamline(network)
 
     def attend(

@@ -2,18 +2,25 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
+from enum import Enum, auto
 from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 
-from smartsight.errors import InputError
-
 In = TypeVar("In")
 Out = TypeVar("Out")
 # A step reads and writes fixed buffers, and running it twice changes nothing more.
 Step = Callable[[], tuple[Tensor, Tensor]]
+
+
+class Rounding(Enum):
+    """The most that a back end may round a float32 model's matrix products, to gain speed."""
+
+    NONE = auto()
+    BFLOAT16 = auto()
+    INT8 = auto()
 
 
 class Backend:
@@ -26,6 +33,7 @@ class Backend:
     encoder_steps = 1  # time steps for each call of the vision encoder
     prefill_tokens = 768  # tokens for each call of the language model
     captures_steps = False  # if so, buffers are padded to a few sizes and kept between calls
+    tree_dtype: torch.dtype | None = None  # if set, a few rows step as a `TokenTree` in it
 
     def __init__(self, device: torch.device, dtype: torch.dtype, is_stock: bool) -> None:
         self.device = device
@@ -55,17 +63,17 @@ class Backend:
         """The context that the model runs in."""
         return torch.inference_mode()
 
-    def optimize(self, network: Any, quantize: str | None) -> None:
-        """Replace layers of a stock video model with faster ones."""
-        if quantize:
-            raise InputError(f"Bad option quantize={quantize!r}: it needs float32 on an x86 CPU.")
+    def runs_int8(self) -> bool:
+        return False
 
-    def optimize_vision(self, network: nn.Module) -> None:
-        """The same for an image encoder alone."""
+    def optimize(self, network: Any, rounding: Rounding, is_borrowed: bool) -> None:
+        """Replace layers of a stock video model with faster ones.
 
-    def quantized(self, layers: nn.Module) -> nn.Module:
-        """Transformer layers that are faster and a little less exact, or else the same ones."""
-        return layers
+        A borrowed model's weights stay in memory, so copying them all would double it.
+        """
+
+    def optimize_encoder(self, network: nn.Module, rounding: Rounding) -> None:
+        """The same for an image-text encoder."""
 
     def map(self, work: Callable[[In], Out], items: Sequence[In]) -> Iterator[Out]:
         """Run the model on independent inputs."""

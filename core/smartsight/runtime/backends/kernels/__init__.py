@@ -19,7 +19,8 @@ def replace_layers(
     for name, module in network.named_modules():
         if wanted(module) and not (names and name.startswith(f"{names[-1]}.")):
             names.append(name)
-
+    # The cores wait for each other after each layer, so layers of one size go together.
+    names.sort(key=lambda name: sum(w.numel() for w in network.get_submodule(name).parameters()))
     replacements = map_on_cores(lambda name: make(network.get_submodule(name)), names)
     for name, replacement in zip(names, replacements, strict=True):
         network.set_submodule(name, replacement)

@@ -1,6 +1,5 @@
 """Stand-ins for parts of the vision encoders, with the same arithmetic."""
 
-import math
 from typing import Any
 
 import torch
@@ -42,26 +41,6 @@ class BatchedWindows(nn.Module):
         mixed = scaled_dot_product_attention(query, key, value, mask)
         output: Tensor = self.proj(mixed.transpose(1, 2)[real].flatten(1))
         return output
-
-
-class InPlaceGelu(nn.Module):
-    """The tanh form of GELU, written as the sigmoid that it equals, in blocks that stay in cache.
-
-    It overwrites its input, which is always a linear layer's fresh output.
-    """
-
-    _LINEAR = 2 * math.sqrt(2 / math.pi)
-    _CUBIC = 0.044715 * _LINEAR
-
-    def __init__(self, _: nn.Module) -> None:
-        super().__init__()
-
-    def forward(self, x: Tensor) -> Tensor:
-        linear = x.new_tensor(self._LINEAR)
-        for block in x.view(-1).split(2**18):
-            gate = torch.addcmul(linear, block, block, value=self._CUBIC).mul_(block).sigmoid_()
-            block.mul_(gate)
-        return x
 
 
 def streamline(network: nn.Module) -> None:
