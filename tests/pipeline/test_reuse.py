@@ -3,6 +3,7 @@
 import os
 from dataclasses import is_dataclass
 
+import numpy as np
 import pytest
 import torch
 
@@ -11,6 +12,7 @@ from helpers.checks import assert_same_answer
 from helpers.marks import under_both_selections
 from smartsight import Message, SmartSight, Video
 from smartsight.media import identity
+from smartsight.runtime.backends.features import is_x86
 
 
 @pytest.fixture
@@ -229,3 +231,15 @@ def test_a_second_choice_of_frames_encodes_only_the_steps_that_it_does_not_share
     assert encoded == [step for step, at in enumerate(whole.times_s) if at not in middle.times_s]
     assert len(encoded) == len(whole.times_s) / 2
     assert_same_answer(whole, with_cache_of(0, family_engine).ask(clip, "What?"))
+
+
+@pytest.mark.skipif(not is_x86(), reason="int8 needs x86")
+@pytest.mark.parametrize(
+    ("options", "steps"), [({"quantize": "int8"}, [0, 2]), ({"dtype": "float32"}, [0, 1, 2, 3])]
+)
+def test_a_grainy_still_is_encoded_once_unless_the_arithmetic_is_exact(checkpoints, options, steps):
+    grain = np.random.default_rng(0).integers(0, 4, (4, 64, 64, 3), np.uint8)
+    frames = grain + np.array([50, 50, 200, 200], np.uint8)[:, None, None, None]
+    engine = SmartSight(checkpoints["smolvlm"], device="cpu", max_new_tokens=1, **options)
+    engine.cache.clear()
+    assert encoded_steps(engine, frames)[1] == steps

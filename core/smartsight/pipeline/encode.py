@@ -10,6 +10,7 @@ from smartsight.base.threads import in_background
 from smartsight.errors import ModelError
 from smartsight.media import Frames
 from smartsight.media.identity import pixels_digest
+from smartsight.media.likeness import still_since
 from smartsight.models.family import Inputs, Layout
 from smartsight.models.json_grammar import lark_for
 from smartsight.models.prompt import build_prompt, check_fits
@@ -63,9 +64,12 @@ def _encode_video(
     sizes = [model.family.slots_before_step + layout.step_tokens] * layout.steps
     sizes[-1] += model.family.slots_after_video
     per_step = model.family.frames_per_step(model.network.config)
+    pixels = [frames.pixels[step * per_step :][:per_step] for step in range(layout.steps)]
+    originals = list(range(layout.steps)) if call.shared.is_exact else still_since(pixels)
+    # A step of another size, such as a last one with a closing token, cannot stand in.
     keys = tuple(
-        pixels_digest(frames.pixels[step * per_step :][:per_step], layout.grid, sizes[step])
-        for step in range(layout.steps)
+        pixels_digest(pixels[first if sizes[first] == size else step], layout.grid, size)
+        for step, (first, size) in enumerate(zip(originals, sizes, strict=True))
     )
     missing = sorted({keys.index(key) for key in keys if call.cache.get(key) is None})
     batches = list(_batches(missing, backend.encoder_steps))
