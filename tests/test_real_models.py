@@ -90,7 +90,9 @@ def test_the_small_model_follows_the_equations(ball_clip):
     )
     messages = clips.turn(frames, "Describe what happens in this video in detail.")
     reference = Reference(SMALL_MODEL).prepare(messages, 3)
-    engine = SmartSight(SMALL_MODEL, device="cpu", seed=0, max_new_tokens=32, selection="tac")
+    engine = SmartSight(
+        SMALL_MODEL, device="cpu", dtype="float32", seed=0, max_new_tokens=32, selection="tac"
+    )
     gamma = float(np.mean(reference.distances[1:]))
     answer = engine.chat(messages, segment_threshold=gamma)
 
@@ -103,17 +105,33 @@ def test_the_small_model_follows_the_equations(ball_clip):
 
 
 @pytest.mark.slow
-def test_the_default_model_is_greedy_like_generate_and_cached_like_cold(default_engine, ball_clip):
+def test_float32_is_greedy_like_generate_and_cached_like_cold(ball_clip):
+    engine = SmartSight(device="cpu", dtype="float32", **OPTIONS)
     messages = clips.turn(ball_clip, "Describe this video.")
     options = {"num_frames": 4, "max_new_tokens": 48}
-    first = default_engine.chat(messages, temperature=0, **options)
+    first = engine.chat(messages, temperature=0, **options)
     assert first.token_ids == Reference(DEFAULT_MODEL).prepare(messages, 4).greedy(48)
 
     messages += [Message("assistant", first.text), Message("user", "What is behind it?")]
-    cached = default_engine.chat(messages, **options)
+    cached = engine.chat(messages, **options)
     assert cached.usage.cached_input_tokens > first.usage.input_tokens
-    default_engine.cache.clear()
-    assert_same_answer(cached, default_engine.chat(messages, **options), tol=5e-4)
+    engine.cache.clear()
+    assert_same_answer(cached, engine.chat(messages, **options), tol=5e-4)
+
+
+@pytest.mark.slow
+def test_the_default_arithmetic_stays_near_float32(default_engine, ball_clip):
+    exact = SmartSight(device="cpu", dtype="float32", **OPTIONS)
+    for claim in ("A red ball moves.", "A blue ball moves.", "A man cooks."):
+        wanted = exact.verify(ball_clip, claim)
+        assert default_engine.verify(ball_clip, claim) == pytest.approx(wanted, abs=0.05)
+
+
+@pytest.mark.slow
+def test_a_plain_claim_is_settled_by_a_glance(default_engine, ball_clip):
+    verdict = default_engine.verify(ball_clip, "A man cooks in a kitchen.", num_frames=None)
+    assert verdict < 0.15
+    assert len(verdict.answer.times_s) == 3
 
 
 def page_of_text():

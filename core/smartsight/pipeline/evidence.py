@@ -1,14 +1,16 @@
 """Which frames the model is shown. Reading them does not need the model's lock."""
 
 import copy
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Generator, Iterator
+from dataclasses import dataclass, replace
+from functools import cache, partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from smartsight.media import Frames, Image, Video
 from smartsight.media.identity import pixels_digest
+from smartsight.media.likeness import representatives
 from smartsight.media.url import Url
 from smartsight.messages import media_in
 from smartsight.pipeline import features
@@ -26,25 +28,31 @@ class Shown:
 
     digest: str  # equal digests mean equal features
     pixels: Frames | NDArray[np.uint8] | None  # None where the cache has the features
+    # For a glance, the most that a frame which it leaves out differs from those that it shows.
+    unseen_change: float | None = None
 
 
 @dataclass(frozen=True)
-class _KnownDigest:
+class _Known:
     """It spares decoding a file again only to learn that its frames are the same."""
 
     digest: str
+    unseen_change: float | None
     nbytes: int = 1024
 
 
 def gather_evidence(call: Call) -> Iterator[list[Shown]]:
-    """The evidence for each attempt in turn, in the conversation's order.
+    """The evidence for each attempt in turn, in the conversation's order, after any glance.
 
     It stops early if the videos have no new frames and the answer is deterministic.
     """
     is_deterministic = call.is_read_off or not any(call.temperatures)
     seen = set()
     for attempt in range(call.options.max_attempts):
-        evidence = read_evidence(call, phase=(0.5 + attempt * _SHIFT) % 1)
+        if attempt == 0 and call.glance:
+            evidence = yield from _after_a_glance(call, call.glance.frames)
+        else:
+            evidence = read_evidence(call, phase=(0.5 + attempt * _SHIFT) % 1)
         digests = tuple(shown.digest for shown in evidence)
         if digests in seen and is_deterministic:
             return
@@ -80,13 +88,47 @@ def _read_image(image: Image) -> Shown:
 
 
 def _read_video(call: Call, video: Video, count: int, phase: float) -> Shown:
+    sample = partial(video.sample, count, call.control, phase, LONGEST_SIDE)
+    return _unless_known(call, video, (count, phase), lambda: _show(sample()))
+
+
+def _after_a_glance(call: Call, few: int) -> Generator[list[Shown], None, list[Shown]]:
+    """Yield a few of the first attempt's frames, and return them all. They are read once."""
+    [video] = fetch_media(call)
+    assert isinstance(video, Video)
+    count = call.shared.model.frame_count(None)
+    sample = cache(partial(video.sample, count, call.control, 0.5, LONGEST_SIDE))
+    glance = _unless_known(call, video, (count, 0.5, few), lambda: _show_few(sample(), few))
+    if glance.unseen_change is None:  # the video has no other frames
+        return [glance]
+    yield [glance]
+    return [_unless_known(call, video, (count, 0.5), lambda: _show(sample()))]
+
+
+def _unless_known(
+    call: Call, video: Video, choice: tuple[float, ...], read: Callable[[], Shown]
+) -> Shown:
+    """Read the frames, unless the cache has their features. `choice` says which they are."""
     stamp = video.stamp()
-    key = "frames", stamp, video.timing, count, phase
+    key = "frames", stamp, video.timing, choice
     known = call.cache.get(key) if stamp else None
     if known and features.cached(call.cache, known.digest):
-        return Shown(known.digest, None)
-    frames = video.sample(count, call.control, phase, LONGEST_SIDE)
-    digest = pixels_digest(frames.pixels, frames.times_s, frames.span_s, frames.duration_s)
+        return Shown(known.digest, None, known.unseen_change)
+    shown = read()
     if stamp and stamp == video.stamp():
-        call.cache.put(key, _KnownDigest(digest))
+        call.cache.put(key, _Known(shown.digest, shown.unseen_change))
+    return shown
+
+
+def _show(frames: Frames) -> Shown:
+    digest = pixels_digest(frames.pixels, frames.times_s, frames.span_s, frames.duration_s)
     return Shown(digest, frames)
+
+
+def _show_few(frames: Frames, few: int) -> Shown:
+    if len(frames.pixels) <= few:
+        return _show(frames)
+    chosen, unseen_change = representatives(list(frames.pixels), few)
+    times_s = tuple(frames.times_s[index] for index in chosen)
+    shown = _show(replace(frames, pixels=frames.pixels[chosen], times_s=times_s))
+    return replace(shown, unseen_change=unseen_change)
