@@ -24,7 +24,7 @@ path = parser.parse_args().video
 video = {"type": "video", "url": path}
 stock, model = Stock.load(DEFAULT_MODEL), ChatSmartSight(device="cpu", **exactly(TOKENS))
 stock.generate(Video(path).sample(1), "Hello.", **exactly(4))
-model.invoke([HumanMessage([video, "Hello."])], num_frames=1, **exactly(4))
+model.invoke([HumanMessage([video, "Hello."])], num_frames=1, **exactly(12))
 agent, thread = (
     create_agent(model, checkpointer=InMemorySaver()),
     {"configurable": {"thread_id": 1}},

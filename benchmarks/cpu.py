@@ -1,11 +1,16 @@
-"""Ten scored candidates against stock `generate` on a CPU: 8 frames and 64 new tokens.
+"""Scored answers against the fastest peer's greedy one, on a CPU.
 
-Each contender has its own process, with the model loaded and warm and the frames already read.
+The models are loaded and warm, and the frames are read. The contenders take turns, so that a
+change in the machine's speed meets them all. A ratio is the median of the rounds' ratios.
 """
 
 import argparse
+from collections import defaultdict
+from contextlib import ExitStack
+from functools import partial
 from statistics import median
 
+import llama_cpp
 from harness import (
     FIRST_QUESTION,
     NEXT_QUESTIONS,
@@ -13,7 +18,6 @@ from harness import (
     describe_machine,
     exactly,
     in_own_process,
-    paper_options,
     report,
     timed,
     timed_by_stage,
@@ -21,77 +25,81 @@ from harness import (
 from smartsight import SmartSight, Video
 from smartsight.options import DEFAULT_MODEL
 
-TOKENS = 64
+
+def warm_engine(frames, **options):
+    engine = SmartSight(device="cpu", seed=0, **options)
+    engine.ask(frames, "Hello.", num_frames=1, **exactly(12))
+    return engine
 
 
-def warm_stock(model, frames, **options):
-    stock = Stock.load(model, **options)
-    stock.generate(Video(frames).sample(1), "Hello.", **exactly(4))
-    return stock
+def answer_once(frames, options):
+    warm_engine(frames, **options).ask(frames, FIRST_QUESTION)
 
 
-def stock_greedy(model, frames, repeats):
-    stock = warm_stock(model, frames)
-    runs = [
-        timed(stock.generate, frames, FIRST_QUESTION, **exactly(TOKENS)) for _ in range(repeats)
-    ]
-    return [seconds for seconds, _ in runs], runs[0][1][0]
-
-
-def stock_scored(model, frames):
-    """As two batches of five, because ten at once need 23 GB."""
-    stock = warm_stock(model, frames, attn_implementation={"text_config": "eager"})
-    options = {"do_sample": True, "temperature": 0.7, "top_k": 0, "output_attentions": True}
-    options |= {"num_return_sequences": 5, **exactly(TOKENS)}
-    return [sum(timed(stock.generate, frames, FIRST_QUESTION, **options)[0] for _ in range(2))]
-
-
-def smartsight(model, frames, repeats, options):
-    engine = SmartSight(model, device="cpu", **paper_options(TOKENS) | options)
-    engine.ask(frames, "Hello.", num_frames=1, **exactly(4))
-    first, following = [], []
-    for seed in range(repeats):
+def one_round(engine, peers, frames, arguments):
+    """Yield each case's name, its seconds, and those of the fastest peer for the same work."""
+    greedy = {
+        name: timed(peer, frames, FIRST_QUESTION, arguments.tokens)[0] for name, peer in peers
+    }
+    best = min(greedy.values())
+    for name, seconds in greedy.items():
+        yield f"{name}, greedy", seconds, best
+    for selection in ("auto", "tac"):
+        options = {"selection": selection, "num_frames": arguments.frames}
         engine.cache.clear()
-        seconds, stages, _ = timed_by_stage(engine, frames, FIRST_QUESTION, seed=seed)
-        first.append(seconds)
-        following += [timed(engine.ask, frames, q, seed=seed)[0] for q in NEXT_QUESTIONS]
-    greedy = engine.ask(frames, FIRST_QUESTION, temperature=0, selection="tac").token_ids
-    return first, following, stages, list(greedy)
+        seconds, stages, _ = timed_by_stage(engine, frames, FIRST_QUESTION, **options)
+        yield f"{selection}, first question", seconds, best
+        for stage, seconds in stages.items():
+            yield f"  {selection}, {stage}", seconds, best
+        seconds, _ = timed(engine.ask, frames, NEXT_QUESTIONS[0], **options)
+        yield f"{selection}, next question", seconds, best
+    if arguments.claim:
+        stock = dict(peers)["stock"]
+        one_token, _ = timed(stock, frames, f"Is this true? {arguments.claim[0]}", 1)
+        yield "stock, one token", one_token, one_token
+    for claim in arguments.claim:
+        engine.cache.clear()
+        seconds, verdict = timed(engine.verify, frames, claim)
+        looked = len(verdict.answer.times_s)
+        yield f"verify {claim!r}: {verdict:.2f} on {looked} frames", seconds, one_token
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("video")
-    parser.add_argument("--model", default=DEFAULT_MODEL)
-    parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--skip-stock-scored", action="store_true", help="it needs 14 GB")
+    parser.add_argument("--frames", type=int, default=8)
+    parser.add_argument("--tokens", type=int, default=64)
+    parser.add_argument("--candidates", type=int, default=10)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--claim", action="append", default=[], help="time `verify` on this too")
+    parser.add_argument("--llama-cpp", nargs=3, metavar=("SERVER", "MODEL", "PROJECTOR"))
+    parser.add_argument("--memory", action="store_true", help="measure peak memory instead")
     arguments = parser.parse_args()
-    workload = arguments.model, Video(arguments.video).sample(8)
+    frames = Video(arguments.video).sample(arguments.frames)
+    options = {"num_candidates": arguments.candidates, **exactly(arguments.tokens)}
     describe_machine()
-    (greedy, greedy_tokens), greedy_gb = in_own_process(stock_greedy, *workload, arguments.repeats)
-
-    def row(name, runs, gb):
-        spread = f"{min(runs):.2f} to {max(runs):.2f}"
-        report(name, median(runs), spread, median(runs) / median(greedy), gb, gb / greedy_gb)
-
-    report("contender", "seconds", "range", "to greedy", "peak GB", "to greedy")
-    row("stock greedy", greedy, greedy_gb)
-    firsts = {}
-    for name, options, repeats in (
-        ("N=10", {}, arguments.repeats),
-        ("default options", {"selection": "auto"}, arguments.repeats),
-        ("N=10 int8", {"quantize": "int8"}, arguments.repeats),
-        ("N=60", {"num_candidates": 60}, 1),
-    ):
-        result, gb = in_own_process(smartsight, *workload, repeats, options)
-        firsts[name], following, stages, tokens = result
-        row(f"{name}, first question", firsts[name], gb)
-        row(f"{name}, next question", following, gb)
-        report(f"  stages {stages}", f"greedy tokens equal stock's: {tokens == greedy_tokens}")
-    if not arguments.skip_stock_scored:
-        scored, gb = in_own_process(stock_scored, *workload)
-        row("stock, 10 samples with attention", scored, gb)
-        report("  times slower than N=10", scored[0] / median(firsts["N=10"]))
+    if arguments.memory:
+        for selection in ("auto", "tac"):
+            more = {"selection": selection, "num_frames": arguments.frames}
+            report(selection, "peak GB", in_own_process(answer_once, frames, options | more)[1])
+        return
+    stock = Stock.load(DEFAULT_MODEL)
+    peers = [("stock", lambda *asked: stock.generate(*asked[:2], **exactly(asked[2])))]
+    results = defaultdict(list)
+    with ExitStack() as stack:
+        if arguments.llama_cpp:
+            server = stack.enter_context(llama_cpp.serving(*arguments.llama_cpp))
+            peers.append(("llama.cpp", server.generate))
+        for _, peer in peers:
+            peer(Video(frames).sample(1), "Hello.", 4)
+        run = partial(one_round, warm_engine(frames, **options), peers, frames, arguments)
+        for _ in range(arguments.rounds):
+            for name, seconds, peer_seconds in run():
+                results[name].append((seconds, seconds / peer_seconds))
+    report("case", "seconds", "to the fastest peer", "range")
+    for name, runs in results.items():
+        seconds, ratios = zip(*runs, strict=True)
+        report(name, median(seconds), median(ratios), f"{min(ratios):.2f} to {max(ratios):.2f}")
 
 
 if __name__ == "__main__":

@@ -11,6 +11,8 @@ import torch
 import transformers
 from transformers.video_utils import VideoMetadata
 
+from smartsight.runtime.backends.features import has_bfloat16
+
 FIRST_QUESTION = "Describe what happens in this video in detail."
 NEXT_QUESTIONS = (
     "What is the setting, and how does it change?",
@@ -37,10 +39,10 @@ class Stock:
         self.model, self.processor = model, processor
 
     @classmethod
-    def load(cls, name, **options):
-        model = transformers.AutoModelForImageTextToText.from_pretrained(
-            name, dtype=torch.float32, **options
-        )
+    def load(cls, name):
+        """In the dtype that is faster on this CPU."""
+        dtype = torch.bfloat16 if has_bfloat16() else torch.float32
+        model = transformers.AutoModelForImageTextToText.from_pretrained(name, dtype=dtype)
         return cls(model, transformers.AutoProcessor.from_pretrained(name))
 
     def generate(self, frames, question, **options):

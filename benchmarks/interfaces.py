@@ -17,7 +17,6 @@ from harness import (
     Stock,
     describe_machine,
     exactly,
-    paper_options,
     report,
     timed,
 )
@@ -77,9 +76,9 @@ def main():
     if arguments.stock_once:
         stock_answer(stock, path)
         return
-    engine = SmartSight(device="cpu", **paper_options(TOKENS))
+    engine = SmartSight(device="cpu", seed=0, **exactly(TOKENS))
     stock.generate(Video(path).sample(1), "Hello.", **exactly(4))
-    engine.ask(path, "Hello.", num_frames=1, **exactly(4))
+    engine.ask(path, "Hello.", num_frames=1, **exactly(12))
     describe_machine()
     greedy, _ = timed(stock_answer, stock, path)
     report("interface", "first s", "to greedy", "next s", "to greedy")
@@ -91,7 +90,7 @@ def main():
         report(name, first, first / greedy, following, following / greedy)
 
     command = Path(sys.executable).parent / "smartsight"
-    flags = [f"--{name.replace('_', '-')}={v}" for name, v in paper_options(TOKENS).items()]
+    flags = [f"--{name.replace('_', '-')}={v}" for name, v in exactly(TOKENS).items()]
     script, _ = timed(subprocess.check_output, [sys.executable, __file__, path, "--stock-once"])
     ask, _ = timed(
         subprocess.check_output, [command, "ask", path, FIRST_QUESTION, "--quiet", *flags]
