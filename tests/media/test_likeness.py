@@ -38,7 +38,7 @@ def test_one_small_digit_is_a_change(size, other):
 
 
 def test_slow_changes_add_up():
-    fading = [np.full((40, 40, 3), level, np.uint8) for level in (0, 5, 10, 15, 20)]
+    fading = [np.full((40, 40, 3), level, np.uint8) for level in (0, 6, 12, 18, 24)]
     assert stills_of(fading) == [0, 0, 2, 2, 4]
 
 

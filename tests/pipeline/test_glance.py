@@ -83,6 +83,12 @@ def test_a_choice_in_doubt_gets_every_frame(believing):
     assert len(answer.times_s) == ALL
 
 
+def test_a_choice_takes_no_glance_that_could_not_settle_it(believing):
+    seen = []
+    believing(0.9).ask(MANY_SCENES, "What?", choices=["a cat", "a dog"], on_progress=seen.append)
+    assert {progress.total for progress in seen if progress.stage == "encoding"} == {ALL}
+
+
 def test_open_questions_get_every_frame(believing):
     assert len(believing(0.9).ask(ONE_SCENE, "What happens?").times_s) == ALL
 

@@ -20,6 +20,7 @@ LONGEST_SIDE = 1920  # no family looks at more, and 4K frames would take four ti
 # Each attempt moves the frames by this share of their spacing. The golden ratio never comes back to
 # a place, and always lands in the widest gap.
 _SHIFT = (5**0.5 - 1) / 2
+_ALIKE = 0.05  # half the least change between two frames that can be a cut
 
 
 @dataclass
@@ -28,8 +29,8 @@ class Shown:
 
     digest: str  # equal digests mean equal features
     pixels: Frames | NDArray[np.uint8] | None  # None where the cache has the features
-    # For a glance, the most that a frame which it leaves out differs from those that it shows.
-    unseen_change: float | None = None
+    # For a glance, whether each frame that it leaves out looks like one that it shows.
+    stands_for_all: bool | None = None
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class _Known:
     """It spares decoding a file again only to learn that its frames are the same."""
 
     digest: str
-    unseen_change: float | None
+    stands_for_all: bool | None
     nbytes: int = 1024
 
 
@@ -99,24 +100,32 @@ def _after_a_glance(call: Call, few: int) -> Generator[list[Shown], None, list[S
     count = call.shared.model.frame_count(None)
     sample = cache(partial(video.sample, count, call.control, 0.5, LONGEST_SIDE))
     glance = _unless_known(call, video, (count, 0.5, few), lambda: _show_few(sample(), few))
-    if glance.unseen_change is None:  # the video has no other frames
+    if glance.stands_for_all is None:  # the video has no other frames
         return [glance]
-    yield [glance]
+    if _can_settle(call, glance.stands_for_all):
+        yield [glance]
     return [_unless_known(call, video, (count, 0.5), lambda: _show(sample()))]
+
+
+def _can_settle(call: Call, stands_for_all: bool | None) -> bool:
+    """One choice is right only if the others are not, which a part of the video cannot show."""
+    return stands_for_all is not False or call.task != "answer"
 
 
 def _unless_known(
     call: Call, video: Video, choice: tuple[float, ...], read: Callable[[], Shown]
 ) -> Shown:
-    """Read the frames, unless the cache has their features. `choice` says which they are."""
+    """Read the frames, unless their features are cached or not needed. `choice` names them."""
     stamp = video.stamp()
     key = "frames", stamp, video.timing, choice
     known = call.cache.get(key) if stamp else None
-    if known and features.cached(call.cache, known.digest):
-        return Shown(known.digest, None, known.unseen_change)
+    if known and (
+        not _can_settle(call, known.stands_for_all) or features.cached(call.cache, known.digest)
+    ):
+        return Shown(known.digest, None, known.stands_for_all)
     shown = read()
     if stamp and stamp == video.stamp():
-        call.cache.put(key, _Known(shown.digest, shown.unseen_change))
+        call.cache.put(key, _Known(shown.digest, shown.stands_for_all))
     return shown
 
 
@@ -131,4 +140,4 @@ def _show_few(frames: Frames, few: int) -> Shown:
     chosen, unseen_change = representatives(list(frames.pixels), few)
     times_s = tuple(frames.times_s[index] for index in chosen)
     shown = _show(replace(frames, pixels=frames.pixels[chosen], times_s=times_s))
-    return replace(shown, unseen_change=unseen_change)
+    return replace(shown, stands_for_all=unseen_change <= _ALIKE)

@@ -7,12 +7,10 @@ from smartsight.confidence import gate
 from smartsight.pipeline.call import Call
 from smartsight.pipeline.evidence import Shown
 
-_ALIKE = 0.05  # half the least change that can be a cut
-
 
 def needs_more_frames(call: Call, evidence: Sequence[Shown], answer: Answer) -> bool:
     """True after a glance that leaves any doubt. Its answer is then thrown away."""
-    if not call.glance or (unseen_change := evidence[0].unseen_change) is None:
+    if not call.glance or (stands_for_all := evidence[0].stands_for_all) is None:
         return False
     if not answer.calibrated:  # its confidence cannot say that it is sure
         return True
@@ -25,4 +23,4 @@ def needs_more_frames(call: Call, evidence: Sequence[Shown], answer: Answer) -> 
         return False
     # To deny it, or to rule out the other choices, the other frames have to show nothing new.
     is_surely_false = call.task != "answer" and chance <= 1 - call.glance.sure
-    return not ((is_sure or is_surely_false) and unseen_change <= _ALIKE)
+    return not ((is_sure or is_surely_false) and stands_for_all)
