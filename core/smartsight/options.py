@@ -69,7 +69,7 @@ class LoadOptions(_Placement):
         default=None, description="keep to this precision; by default the fastest that is sound"
     )
     quantize: Literal["int8"] | None = Field(
-        default=None, description="8-bit products on an x86 CPU, as the default model has anyway"
+        default=None, description="8-bit products throughout, on an x86 CPU; it is lossy"
     )
     cache_bytes: int = Field(
         default=2**30, ge=0, description="room for the videos and prompts already seen"

@@ -6,8 +6,8 @@ from smartsight.models.model import VideoModel
 from smartsight.options import LoadOptions
 from smartsight.runtime.backends import Rounding
 
-# The fingerprints of checkpoints whose answers have been measured to hold in int8, by
-# `benchmarks/agreement.py`.
+# The fingerprints of checkpoints whose answers have been measured to hold with the vision encoder
+# in int8, by `benchmarks/agreement.py`.
 _HOLD_IN_INT8 = frozenset({"ab7d6b293f11eb44"})  # SmolVLM2-500M
 
 
@@ -18,7 +18,7 @@ def rounding_for(model: VideoModel, options: LoadOptions, is_borrowed: bool) -> 
     if options.dtype or is_borrowed:
         return Rounding.NONE
     if model.fingerprint in _HOLD_IN_INT8:
-        return Rounding.INT8
+        return Rounding.INT8_ENCODER
     return Rounding.BFLOAT16 if _was_trained_in_bfloat16(model.network) else Rounding.NONE
 
 

@@ -41,23 +41,29 @@ class CpuBackend(Backend):
         self.tree_dtype = self._dtype_for(rounding) if is_float32 else None
         decoder = network.get_decoder()
         language.fuse_decoder(decoder, language.unfused_norm if is_float32 else language.fused_norm)
-        product = self._product_for(rounding)
+        in_language = {*decoder.modules(), network.get_output_embeddings()}
+
+        def is_in_language(module: nn.Module) -> bool:
+            return module in in_language and linear.is_plain(module)
+
+        product = self._product_for(
+            Rounding.BFLOAT16 if rounding is Rounding.INT8_ENCODER else rounding
+        )
         if product is linear.Float32Linear and linear.works(linear.HalfLinear):
-            in_language = {*decoder.modules(), network.get_output_embeddings()}
-            replace_layers(network, lambda m: m in in_language and linear.is_plain(m), _pack_half)
-        keeps_layers = is_borrowed and rounding is Rounding.NONE
-        self._fuse_and_pack(network, rounding, None if keeps_layers else product)
+            replace_layers(network, is_in_language, _pack_half)
+        if is_borrowed and rounding is Rounding.NONE:
+            self._fuse_encoder(network, rounding)
+        else:
+            _pack(network, is_in_language, product)
+            self.optimize_encoder(network, rounding)
 
     def optimize_encoder(self, network: nn.Module, rounding: Rounding) -> None:
-        self._fuse_and_pack(network, rounding, self._product_for(rounding))
+        self._fuse_encoder(network, rounding)
+        _pack(network, linear.is_plain, self._product_for(rounding))
 
-    def _fuse_and_pack(
-        self, network: nn.Module, rounding: Rounding, pack: linear.Pack | None
-    ) -> None:
+    def _fuse_encoder(self, network: nn.Module, rounding: Rounding) -> None:
         vision.streamline(network)
         encoder.fuse_encoder(network, self._dtype_for(rounding))
-        if pack:
-            replace_layers(network, linear.is_plain, lambda m: pack(*linear.weight_and_bias(m)))
 
     def _dtype_for(self, rounding: Rounding) -> torch.dtype:
         """That of attention, and of the values between an encoder's products."""
@@ -66,7 +72,7 @@ class CpuBackend(Backend):
 
     def _product_for(self, rounding: Rounding) -> linear.Pack | None:
         """The fastest kind of linear layer that is allowed and works, if not the stock one."""
-        if rounding is Rounding.INT8 and self.runs_int8():
+        if rounding in (Rounding.INT8, Rounding.INT8_ENCODER) and self.runs_int8():
             return Int8Linear
         if self._dtype_for(rounding) == torch.bfloat16 and _runs_bfloat16():
             return linear.Bfloat16Linear
@@ -109,6 +115,13 @@ def _use_one_thread_after_a_fork() -> None:
 
 def _runs_bfloat16() -> bool:
     return features.has_bfloat16() and linear.works(linear.Bfloat16Linear)
+
+
+def _pack(
+    network: nn.Module, wanted: Callable[[nn.Module], bool], pack: linear.Pack | None
+) -> None:
+    if pack:
+        replace_layers(network, wanted, lambda layer: pack(*linear.weight_and_bias(layer)))
 
 
 def _pack_half(layer: nn.Module) -> nn.Module:

@@ -20,6 +20,7 @@ class Rounding(Enum):
 
     NONE = auto()
     BFLOAT16 = auto()
+    INT8_ENCODER = auto()  # and bfloat16 in the language model, which int8 harms far more
     INT8 = auto()
 
 
