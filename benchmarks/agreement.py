@@ -1,4 +1,4 @@
-"""What the default's shortcuts change, against exact arithmetic on every frame.
+"""What rounding changes, against exact arithmetic.
 
 FOLDER has MSR-VTT clips and a `clips.jsonl` (see docs/confidence.md). `answer` appends to a file,
 and resumes from it. `compare` pairs the clips that two such files share.
@@ -6,6 +6,7 @@ and resumes from it. `compare` pairs the clips that two such files share.
 
 import argparse
 import json
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +19,6 @@ from smartsight.jobs.evaluation.items import Item
 from smartsight.jobs.evaluation.metrics import auroc, calibration_error, estimate
 from smartsight.options import DEFAULT_MODEL
 
-EVERY_FRAME = {"num_frames": 8}  # which turns the glance off
 KINDS = "choice", "claim", "yes_no", "word"
 
 
@@ -26,20 +26,18 @@ def read_rows(path):
     return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
 
 
-def closed_answers(engine, video, number, clip, **options):
-    """Each has a confidence, whether what that stands for is true, and its attention by frame."""
+def closed_answers(engine, video, number, clip):
+    """Each has a kind, a confidence, and whether what that stands for is true."""
     choices = clip["options"]
     true, changed = choices[clip["true_option"]], choices[clip["contrast_option"]]
     unrelated = next(choice for choice in choices if choice not in (true, changed))
-    answer = engine.ask(video, CHOOSE[number % 3], choices=choices, **options)
-    yield "choice", answer.confidence, answer.text == true, answer.trace.frame_attention
+    answer = engine.ask(video, CHOOSE[number % 3], choices=choices)
+    yield "choice", answer.confidence, answer.text == true
     for claim in (true, changed, unrelated, clip["search_query"]):
-        answer = engine.verify(video, claim, **options).answer
-        holds = claim not in (changed, unrelated)
-        yield "claim", answer.confidence, holds, answer.trace.frame_attention
+        yield "claim", float(engine.verify(video, claim)), claim not in (changed, unrelated)
     for claim in (true, changed):
         question = YES_NO[number % 3].format(claim.rstrip(". "))
-        yield "yes_no", engine.chance_of_yes(video, question, **options), claim == true, ()
+        yield "yes_no", engine.chance_of_yes(video, question), claim == true
 
 
 def described_words(engine, video, number, clip):
@@ -47,7 +45,7 @@ def described_words(engine, video, number, clip):
     item = Item(id=clip["id"], video=str(video), references=clip["captions"])
     spans = [span for span in answer.spans if span.level == "word"]
     supported = Grader(item, DEFAULT_TAGGER).supported([span.text for span in spans])
-    return [("word", span.confidence, ok, ()) for span, ok in zip(spans, supported, strict=True)]
+    return [("word", span.confidence, ok) for span, ok in zip(spans, supported, strict=True)]
 
 
 def answer_all(arguments):
@@ -57,9 +55,7 @@ def answer_all(arguments):
         clip = clips[number]
         asked = engine, arguments.folder / clip["video"], number, clip
         words = described_words(*asked) if number % 2 else []
-        row = {"every frame": [*closed_answers(*asked, **EVERY_FRAME), *words]}
-        if arguments.glance:
-            row["with glances"] = list(closed_answers(*asked))
+        row = [*closed_answers(*asked), *words]
         with arguments.out.open("a") as file:
             print(json.dumps(row), file=file)
 
@@ -81,33 +77,21 @@ def change_in(measure, ours, theirs):
     return f"{before:.3f} {found.value:+.3f} ± {found.error:.3f}"
 
 
+def of_kind(rows, kind):
+    return [(clip, *one[1:]) for clip, row in enumerate(rows) for one in row if one[0] == kind]
+
+
 def compare(arguments):
-    pairs = list(zip(read_rows(arguments.exact), read_rows(arguments.other), strict=False))
-    report(f"{len(pairs)} clips", "kind", "count", "right", "AUROC", "calibration error", "shift")
-    for way in pairs[0][1]:
-        for kind in KINDS:
-            theirs, ours = (
-                [
-                    (clip, confidence, truth)
-                    for clip, pair in enumerate(pairs)
-                    for its_kind, confidence, truth, _ in pair[side][name]
-                    if its_kind == kind
-                ]
-                for side, name in enumerate(("every frame", way))
-            )
-            if not ours:
-                continue
-            measures = lambda c, t, kind=kind: accuracy(kind, c, t), auroc, calibration_error
-            changes = [change_in(measure, ours, theirs) for measure in measures]
-            shift = "" if kind == "word" else abs(np.subtract(ours, theirs)[:, 1]).mean()
-            report(way, kind, len(ours), *changes, shift)
-    glanced = [row for _, other in pairs for row in other.get("with glances", ()) if row[3]]
-    for kind in ("choice", "claim") if glanced else ():
-        settled = [len(row[3]) < EVERY_FRAME["num_frames"] for row in glanced if row[0] == kind]
-        report("settled by the glance", kind, float(np.mean(settled)))
-    if attention := [row[3] for row in glanced if row[0] == "claim" and len(row[3]) < 8]:
-        shares = np.divide(attention, np.sum(attention, 1, keepdims=True))
-        report("a glance's usual_attention", *shares.mean(0).tolist())
+    exact, other = read_rows(arguments.exact), read_rows(arguments.other)
+    count = min(len(exact), len(other))
+    report(f"{count} clips", "count", "right", "AUROC", "calibration error", "mean shift")
+    for kind in KINDS:
+        theirs, ours = of_kind(exact[:count], kind), of_kind(other[:count], kind)
+        measures = partial(accuracy, kind), auroc, calibration_error
+        changes = [change_in(measure, ours, theirs) for measure in measures]
+        # The two runs may write other words.
+        shift = "" if kind == "word" else abs(np.subtract(ours, theirs)[:, 1]).mean()
+        report(kind, len(ours), *changes, shift)
 
 
 def main():
@@ -119,7 +103,6 @@ def main():
     answering.add_argument("--model", default=DEFAULT_MODEL)
     answering.add_argument("--dtype")
     answering.add_argument("--quantize")
-    answering.add_argument("--glance", action="store_true", help="ask again with glances")
     answering.add_argument("--limit", type=int)
     answering.set_defaults(run=answer_all)
     comparing = commands.add_parser("compare")

@@ -25,6 +25,8 @@ from harness import (
 from smartsight import SmartSight, Video
 from smartsight.options import DEFAULT_MODEL
 
+CLAIM = "A person walks across a room."
+
 
 def warm_engine(frames, **options):
     engine = SmartSight(device="cpu", seed=0, **options)
@@ -53,15 +55,11 @@ def one_round(engine, peers, frames, arguments):
             yield f"  {selection}, {stage}", seconds, best
         seconds, _ = timed(engine.ask, frames, NEXT_QUESTIONS[0], **options)
         yield f"{selection}, next question", seconds, best
-    if arguments.claim:
-        stock = dict(peers)["stock"]
-        one_token, _ = timed(stock, frames, f"Is this true? {arguments.claim[0]}", 1)
-        yield "stock, one token", one_token, one_token
-    for claim in arguments.claim:
-        engine.cache.clear()
-        seconds, verdict = timed(engine.verify, frames, claim)
-        looked = len(verdict.answer.times_s)
-        yield f"verify {claim!r}: {verdict:.2f} on {looked} frames", seconds, one_token
+    one_token, _ = timed(dict(peers)["stock"], frames, f"Is this true? {CLAIM}", 1)
+    yield "stock, one token", one_token, one_token
+    engine.cache.clear()
+    seconds, _ = timed(engine.verify, frames, CLAIM, num_frames=arguments.frames)
+    yield "first verify", seconds, one_token
 
 
 def main():
@@ -71,7 +69,6 @@ def main():
     parser.add_argument("--tokens", type=int, default=64)
     parser.add_argument("--candidates", type=int, default=10)
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--claim", action="append", default=[], help="time `verify` on this too")
     parser.add_argument("--llama-cpp", nargs=3, metavar=("SERVER", "MODEL", "PROJECTOR"))
     parser.add_argument("--memory", action="store_true", help="measure peak memory instead")
     arguments = parser.parse_args()

@@ -127,13 +127,6 @@ def test_the_default_arithmetic_stays_near_float32(default_engine, ball_clip):
         assert default_engine.verify(ball_clip, claim) == pytest.approx(wanted, abs=0.05)
 
 
-@pytest.mark.slow
-def test_a_plain_claim_is_settled_by_a_glance(default_engine, ball_clip):
-    verdict = default_engine.verify(ball_clip, "A man cooks in a kitchen.", num_frames=None)
-    assert verdict < 0.15
-    assert len(verdict.answer.times_s) == 3
-
-
 def page_of_text():
     picture = Image.new("RGB", (480, 320), "white")
     for line in range(8):

@@ -1,4 +1,4 @@
-"""Telling stills and outliers from pixels."""
+"""Telling stills from pixels."""
 
 import av
 import numpy as np
@@ -6,7 +6,7 @@ import pytest
 from PIL import Image, ImageDraw
 
 from smartsight import Video
-from smartsight.media.likeness import representatives, still_since
+from smartsight.media.likeness import still_since
 
 
 def slide(text, size=(1280, 720)):
@@ -40,16 +40,3 @@ def test_one_small_digit_is_a_change(size, other):
 def test_slow_changes_add_up():
     fading = [np.full((40, 40, 3), level, np.uint8) for level in (0, 6, 12, 18, 24)]
     assert stills_of(fading) == [0, 0, 2, 2, 4]
-
-
-@pytest.mark.parametrize("place", range(8))
-def test_a_brief_sight_is_among_the_representatives(place):
-    pictures = [slide(str(number), (320, 240)).copy() for number in range(8)]
-    pictures[place][200:230, 100:180] = 200, 0, 0
-    assert place in representatives(pictures, 3)[0]
-
-
-@pytest.mark.parametrize(("scenes", "are_all_shown"), [(3, True), (4, False)])
-def test_what_is_left_out_is_reported(scenes, are_all_shown):
-    pictures = [np.full((40, 40, 3), 80 * (n % scenes), np.uint8) for n in range(8)]
-    assert (representatives(pictures, 3)[1] == 0) == are_all_shown

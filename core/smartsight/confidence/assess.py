@@ -209,8 +209,6 @@ def _ceiling_of_answer(trace: Trace, answer: str) -> float:
 def _focus(trace: Trace, profile: Profile) -> tuple[float, ...]:
     """Each time step's share of attention, with the model's bias for certain places removed."""
     usual = profile.usual_attention.get(trace.kind, ())
-    if trace.kind == "claim" and profile.glance and len(trace.frame_attention) != len(usual):
-        usual = profile.glance.usual_attention
     if not usual or not _was_fitted_for(trace, profile) or len(usual) != len(trace.frame_attention):
         return ()
     excess = np.divide(trace.frame_attention, usual)

@@ -5,15 +5,7 @@ from functools import cache
 from importlib.resources import files
 from typing import Any, Literal
 
-from pydantic import (
-    BaseModel,
-    ConfigDict,
-    Field,
-    PositiveFloat,
-    PositiveInt,
-    ValidationError,
-    field_validator,
-)
+from pydantic import BaseModel, ConfigDict, PositiveFloat, ValidationError, field_validator
 from scipy.special import expit
 
 from smartsight.base.files import replacing, user_path
@@ -70,14 +62,6 @@ class Formula(_Strict):
         return self.examples > 0 and all(name in signals for name in self.terms)
 
 
-class Glance(_Strict):
-    """When a claim or a choice may be settled on a few of the frames; see `pipeline/glance.py`."""
-
-    frames: PositiveInt
-    sure: float = Field(gt=0.5, le=1)  # the probability that settles it
-    usual_attention: tuple[PositiveFloat, ...] = ()  # a claim's, on that many frames
-
-
 class Profile(_Strict):
     """For one model, how signals become a probability. `docs/evaluation.md` has the format.
 
@@ -97,7 +81,6 @@ class Profile(_Strict):
     # By kind, each time step's mean share of attention on spliced clips, where that was found to
     # tell the place of an answer's evidence.
     usual_attention: dict[Kind, tuple[PositiveFloat, ...]] = {}
-    glance: Glance | None = None  # only where the formulas were measured to hold on a glance
     source: str = ""  # the data, and who labelled it
 
     def formula(self, kind: Kind | Literal["word"]) -> Formula:

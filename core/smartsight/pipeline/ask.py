@@ -8,7 +8,6 @@ from smartsight.confidence.assess import assess
 from smartsight.pipeline.call import Call
 from smartsight.pipeline.encode import encode
 from smartsight.pipeline.evidence import gather_evidence
-from smartsight.pipeline.glance import needs_more_frames
 from smartsight.pipeline.measure import measure
 from smartsight.pipeline.probes import ModelProbes
 from smartsight.pipeline.read_off import read_off
@@ -22,7 +21,7 @@ def ask(call: Call) -> Generator[Partial | Answer, None, None]:
     """Yield the text so far, if the call streams, and last the answer with the gate's verdict."""
     refuse_if_far_too_long(call)
     attempts: list[Answer] = []
-    # 1. Evidence: each attempt samples different frames. A glance at a few may come first.
+    # 1. Evidence: each attempt samples different frames.
     for evidence in gather_evidence(call):
         with call.model_lock:
             context = encode(call, evidence)
@@ -42,12 +41,9 @@ def ask(call: Call) -> Generator[Partial | Answer, None, None]:
             trace = measure(reply, context, probes, earlier=attempts)
         # 6. Assess: a pure function turns those into a confidence.
         assessment = assess(trace, call.profile) if trace else None
-        answer = to_answer(reply, context, trace, assessment)
-        if needs_more_frames(call, evidence, answer):
-            continue
-        attempts.append(answer)
+        attempts.append(to_answer(reply, context, trace, assessment))
         # 7. Gate: try again, on other frames, unless the answer meets the thresholds.
-        if not call.is_gated or gate.accepts(answer, call.options):
+        if not call.is_gated or gate.accepts(attempts[-1], call.options):
             break
     yield gate.decide(attempts, call.options) if call.is_gated else attempts[0]
 

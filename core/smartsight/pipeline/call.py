@@ -8,9 +8,9 @@ from typing import Literal
 from smartsight.base.cache import CallCache
 from smartsight.base.control import Control
 from smartsight.confidence import gate
-from smartsight.confidence.profile import Glance, Profile
+from smartsight.confidence.profile import Profile
 from smartsight.language import replies
-from smartsight.messages import Message, last_question, media_in, videos_in, with_more
+from smartsight.messages import Message, last_question, videos_in, with_more
 from smartsight.models.instructions import as_plain_turns, instructed
 from smartsight.models.shared import ModelLock, SharedModel
 from smartsight.options import Options, Request
@@ -44,20 +44,6 @@ class Call:
     def is_read_off(self) -> bool:
         """Whether the answer is read off the next token's probabilities, and not sampled."""
         return self.task != "answer" or bool(self.options.choices)
-
-    @property
-    def glance(self) -> Glance | None:
-        """The profile's rule for a first look at a few frames, if this call may have one."""
-        options = self.options
-        wants_every_frame = (
-            options.num_frames is not None
-            or options.selection == "tac"
-            or options.min_tac is not None
-            or options.all_signals
-        )
-        has_one_video = len(media_in(self.messages)) == len(videos_in(self.messages)) == 1
-        applies = self.is_read_off and has_one_video and not wants_every_frame
-        return self.profile.glance if applies else None
 
     @cached_property
     def conversation(self) -> list[Message]:

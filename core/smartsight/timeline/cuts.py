@@ -7,8 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
-
-from smartsight.media.likeness import Appearance
+from PIL import Image
 
 Picture = NDArray[np.uint8]
 
@@ -59,11 +58,16 @@ def shots(
 
 
 def _looks(pictures: Iterable[tuple[float, Picture]]) -> Iterator[_Look]:
+    """Motion changes the layout and a flicker the colours. A cut changes both."""
     before = None
     for time_s, picture in pictures:
-        now = Appearance.of(picture)
-        yield _Look(time_s, picture, now.change_from(before or now))
-        before = now
+        small = np.asarray(Image.fromarray(picture).resize((32, 32), Image.Resampling.BOX))
+        layout = small.reshape(8, 4, 8, 4, 3).mean((1, 3)) / 255
+        colours = np.bincount((small // 64 @ [16, 4, 1]).ravel(), minlength=64) / 32**2
+        before = before or (layout, colours)
+        change = abs(layout - before[0]).mean() * abs(colours - before[1]).sum() / 2
+        before = layout, colours
+        yield _Look(time_s, picture, math.sqrt(change))
 
 
 def _ranges(
