@@ -13,9 +13,12 @@ from PIL import Image, ImageDraw
 
 from helpers import clips
 from helpers.checks import assert_matches_reference, assert_same_answer
+from helpers.models import network_of
 from helpers.reference import Reference
 from smartsight import Message, SmartSight, Video
 from smartsight.options import DEFAULT_MODEL
+from smartsight.runtime.backends.features import is_x86
+from smartsight.runtime.backends.kernels.int8 import Int8Linear
 from smartsight_integrations.langchain import ChatSmartSight
 from smartsight_integrations.llama_index import SmartSightLLM
 
@@ -146,3 +149,13 @@ def test_default_gamma_keeps_a_scene_whole_and_finds_cuts(model, ball_clip):
 
     assert engine.ask(ball, "What?").segment_starts == (0,)
     assert engine.ask(spliced, "What?").segment_starts == (0, 2, 4)
+
+
+@pytest.mark.skipif(not is_x86(), reason="int8 needs x86")
+def test_by_default_only_the_vision_encoder_is_in_int8(default_engine):
+    network = network_of(default_engine)
+    in_int8 = [
+        any(isinstance(module, Int8Linear) for module in part.modules())
+        for part in (network.model.vision_model, network.get_decoder())
+    ]
+    assert in_int8 == [True, False]

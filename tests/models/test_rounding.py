@@ -59,13 +59,12 @@ def test_a_cpu_without_bfloat16_does_not_emulate_it(trained_in_bfloat16, monkeyp
     assert not layer_kinds(SmartSight(trained_in_bfloat16, device="cpu")) & ROUNDED
 
 
-def test_a_pytorch_without_packed_operators_runs_the_stock_ones(
-    trained_in_bfloat16, clip, monkeypatch
-):
+def test_a_pytorch_without_packed_operators_runs_the_stock_ones(trained_in_bfloat16, monkeypatch):
     exact = SmartSight(trained_in_bfloat16, device="cpu", dtype="float32")
     monkeypatch.setattr(linear, "works", lambda _: False)
     plain = SmartSight(trained_in_bfloat16, device="cpu")
-    assert attention_of(plain, clip) == pytest.approx(attention_of(exact, clip), abs=1e-5)
+    cuts = clips.scenes((1, 1, 1))  # no frame is a still of another
+    assert attention_of(plain, cuts) == pytest.approx(attention_of(exact, cuts), abs=1e-5)
 
 
 @needs_x86
