@@ -51,15 +51,21 @@ class CpuBackend(Backend):
         )
         if product is linear.Float32Linear and linear.works(linear.HalfLinear):
             replace_layers(network, is_in_language, _pack_half)
-        if is_borrowed and rounding is Rounding.NONE:
-            self._fuse_encoder(network, rounding)
-        else:
+        if not is_borrowed:
             _pack(network, is_in_language, product)
             self.optimize_encoder(network, rounding)
+            return
+        self._fuse_encoder(network, rounding)
+        if rounding is Rounding.INT8:
+            _pack(network, linear.is_plain, product)
 
     def optimize_encoder(self, network: nn.Module, rounding: Rounding) -> None:
         self._fuse_encoder(network, rounding)
-        _pack(network, linear.is_plain, self._product_for(rounding))
+        if product := self._product_for(rounding):
+            _pack(network, linear.is_plain, product)
+            # The few weights that are left would keep the whole checkpoint's file mapped.
+            for weight in network.parameters():
+                weight.data = weight.data.clone()
 
     def _fuse_encoder(self, network: nn.Module, rounding: Rounding) -> None:
         vision.streamline(network)
