@@ -1,4 +1,4 @@
-"""What this CPU's matrix library, oneDNN, can do. They follow `ONEDNN_MAX_CPU_ISA`."""
+"""What this CPU can do. Only `has_bfloat16` follows a cap set by `ONEDNN_MAX_CPU_ISA`."""
 
 from functools import cache
 
