@@ -24,7 +24,7 @@ class AuxiliaryModels:
     """Each model loads on first use, once for all who use it, and is freed with its last holder."""
 
     def __init__(
-        self, device: str | None, local_files_only: bool, rounding: Rounding = Rounding.INT8
+        self, device: str | None, local_files_only: bool, rounding: Rounding = Rounding.INT8_ENCODER
     ) -> None:
         self._device = device
         self._rounding = rounding
