@@ -19,6 +19,7 @@ from smartsight import (
     VideoError,
 )
 from smartsight.base.control import Control
+from smartsight.models.image_text import load_encoder
 
 EARLY = {"vav_ratio": 1e6, "vav_window": 2, "min_new_tokens": 24}  # a winner after three tokens
 STAGES = ["reading", "encoding", "prefilling", "sampling", "finishing"]
@@ -208,3 +209,26 @@ def test_each_conversation_of_many_has_its_own_timeout(engine, clip, monkeypatch
 
     conversations = [clips.turn(clip, f"Question {number}?") for number in range(4)]
     assert len(engine.chat_many(conversations, timeout_s=2500, on_progress=pass_time)) == 4
+
+
+def test_calls_that_wait_together_for_siglip_to_load_all_finish(engine, profile, monkeypatch):
+    options = profile(claim={"image_text": 1}) | {"timeout_s": 20}
+    both_wait = threading.Event()
+    waiting = []
+
+    def load_slowly(*arguments):
+        both_wait.wait(30)
+        return load_encoder(*arguments)
+
+    def notice(progress):
+        if progress.stage == "checking":
+            waiting.append(progress)
+        if len(waiting) == 2:
+            both_wait.set()
+
+    def verify(seed):
+        return engine.verify(clips.scenes(seed=seed), "A dog.", on_progress=notice, **options)
+
+    monkeypatch.setattr("smartsight.models.auxiliary.load_encoder", load_slowly)
+    with ThreadPoolExecutor(2) as pool:
+        assert all("image_text" in verdict.answer.signals for verdict in pool.map(verify, (0, 1)))

@@ -1,7 +1,6 @@
 """Short side questions to the models. `confidence.signals.Probes` says what each one gives."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from string import ascii_uppercase as LETTERS
 
 import numpy as np
@@ -68,6 +67,7 @@ class ModelProbes:
 
     def match(self, texts: Sequence[str], are_words: bool = False) -> list[float]:
         if new := [text for text in dict.fromkeys(texts) if (text, are_words) not in self._matches]:
+            self._call.control.checkpoint("checking", 0, 1)
             embed = self._encoder.words if are_words else self._encoder.texts
             videos = torch.stack([self._embed(video) for video in self._context.videos])
             odds = self._encoder.log_odds((embed(new) @ videos.T).amax(1))
@@ -77,10 +77,11 @@ class ModelProbes:
     def tac(self, attention: NDArray[np.float64]) -> Tac | None:
         return self._context.tac(attention)
 
-    @cached_property
+    @property
     def _encoder(self) -> ImageTextEncoder:
+        # This must not be a `cached_property`. Before Python 3.12 that holds one lock for all
+        # instances, so two calls could each hold one lock and wait for the other.
         call = self._call
-        call.control.checkpoint("checking", 0, 1)
         loading = call.shared.auxiliary.encoder(call.profile.encoder)
         if not loading.done():
             with call.model_lock.set_aside():
