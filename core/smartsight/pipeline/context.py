@@ -14,7 +14,7 @@ from smartsight.pipeline import features
 from smartsight.pipeline.call import Call
 from smartsight.pipeline.features import Encoded, EncodedVideo
 from smartsight.runtime.grammar import Grammar
-from smartsight.runtime.prefill import Prefix, next_logits, prefill
+from smartsight.runtime.prefill import Features, Prefix, Prompt, next_logits, prefill
 from smartsight.scoring import Tac, segment_starts, tac_score
 
 
@@ -31,20 +31,18 @@ class Context:
     def prefill(self, messages: Sequence[Message], reply: str | None = None) -> Prefix:
         """A `reply`, even an empty one, is put in the model's mouth as the start of its answer."""
         call = self.call
-        layouts = [encoded.layout for encoded in self.media]
-        prompt = build_prompt(call.shared.model, messages, layouts, reply)
-        values = [features.for_prefill(call.cache, encoded) for encoded in self.media]
-        prefix = prefill(call.shared.decoder, prompt, values, call.cache, call.control)
+        prompt = self._prompt(messages, reply)
+        prefix = prefill(call.shared.decoder, prompt, self._features(), call.cache, call.control)
         self.favour_features()
         return prefix
 
     def next_logits(self, conversations: Sequence[Sequence[Message]]) -> Tensor:
         """For conversations that differ only after their last video or image, in one batch."""
         call = self.call
-        layouts = [encoded.layout for encoded in self.media]
-        prompts = [build_prompt(call.shared.model, each, layouts, "") for each in conversations]
-        values = [features.for_prefill(call.cache, encoded) for encoded in self.media]
-        logits = next_logits(call.shared.decoder, prompts, values, call.cache, call.control)
+        prompts = [self._prompt(messages, "") for messages in conversations]
+        logits = next_logits(
+            call.shared.decoder, prompts, self._features(), call.cache, call.control
+        )
         self.favour_features()
         return logits
 
@@ -64,3 +62,10 @@ class Context:
             return None
         sizes = [video.layout.step_tokens for video in self.videos for _ in video.layout.times_s]
         return tac_score(attention / sizes, self.segment_starts)
+
+    def _prompt(self, messages: Sequence[Message], reply: str | None) -> Prompt:
+        layouts = [encoded.layout for encoded in self.media]
+        return build_prompt(self.call.shared.model, messages, layouts, reply)
+
+    def _features(self) -> list[Features]:
+        return [features.for_prefill(self.call.cache, encoded) for encoded in self.media]

@@ -72,7 +72,7 @@ def prefill(
     decoder: Decoder, prompt: Prompt, media: Sequence[Features], cache: CallCache, control: Control
 ) -> Prefix:
     identities = _identities(prompt, media)
-    states, cached_tokens = _runs(decoder, prompt, media, cache, control)
+    states, cached_tokens = _runs(decoder, prompt, identities, media, cache, control)
     # The tail is always computed, for its logits and attention.
     start = sum(state.tokens for state in states)
     reusable = identities[start : len(prompt) - prompt.reply_tokens - 1]
@@ -95,12 +95,12 @@ def next_logits(
     control: Control,
 ) -> Tensor:
     """The logits [N, V] after prompts that differ only in their tails, which run as one batch."""
-    states, _ = _runs(decoder, prompts[0], media, cache, control)
-    start = sum(state.tokens for state in states)
+    start = max(int(slots[-1]) + 1 for slots in prompts[0].slots)
     device = decoder.backend.device
     together = decoder.backend.prefill_tokens // (max(map(len, prompts)) - start)
     if together < 2:
         return torch.cat([prefill(decoder, one, media, cache, control).logits for one in prompts])
+    states, _ = _runs(decoder, prompts[0], _identities(prompts[0], media), media, cache, control)
     logits = []
     for first in range(0, len(prompts), together):
         control.checkpoint("prefilling", start, len(prompts[first]))
@@ -112,7 +112,8 @@ def next_logits(
             use_cache=False,
             attend=BranchAttention(decoder.backend, [state.kv for state in states], lengths),
         ).last_hidden_state[0]
-        logits.append(decoder.logits(hidden[[end - 1 for end in accumulate(lengths)]]))
+        last = _finite(hidden[[end - 1 for end in accumulate(lengths)]], decoder)
+        logits.append(decoder.logits(last))
     return torch.cat(logits)
 
 
@@ -141,10 +142,14 @@ def _identities(prompt: Prompt, media: Sequence[Features]) -> Tensor:
 
 
 def _runs(
-    decoder: Decoder, prompt: Prompt, media: Sequence[Features], cache: CallCache, control: Control
+    decoder: Decoder,
+    prompt: Prompt,
+    identities: Tensor,
+    media: Sequence[Features],
+    cache: CallCache,
+    control: Control,
 ) -> tuple[list[State], int]:
     """The state of each run before the tail, and how many of their tokens the cache had."""
-    identities = _identities(prompt, media)
     states: list[State] = []
     cached_tokens = 0
     for start, end in pairwise([0, *sorted(int(slots[-1]) + 1 for slots in prompt.slots)]):
@@ -215,9 +220,15 @@ def _compute(
             attend=attend,
         ).last_hidden_state[0]
         endings.append(hidden[-1 - prompt.reply_tokens :].clone())
-    if not hidden[-1].isfinite().all():
-        raise ModelError(f"The model computed values that are not finite in {backend.dtype}.")
+    _finite(hidden[-1], decoder)
     return State(kv), torch.cat(endings), torch.stack(attend.last_rows).mean(0)
+
+
+def _finite(hidden: Tensor, decoder: Decoder) -> Tensor:
+    if not hidden.isfinite().all():
+        dtype = decoder.backend.dtype
+        raise ModelError(f"The model computed values that are not finite in {dtype}.")
+    return hidden
 
 
 def _embed(
