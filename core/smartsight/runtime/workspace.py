@@ -120,7 +120,7 @@ def borrow_workspace(
 
     Enter under the model's lock. Leaving needs none, so a stream that is dropped can leave.
     """
-    if (dtype := decoder.backend.tree_dtype) and rows <= MOST_ROWS:
+    if (dtype := decoder.backend.attention_dtype) and rows <= MOST_ROWS:
         yield TokenTree(decoder, dtype)
         return
     reusable = decoder.backend.captures_steps

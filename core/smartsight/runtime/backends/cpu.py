@@ -38,7 +38,7 @@ class CpuBackend(Backend):
 
     def optimize(self, network: Any, rounding: Rounding, is_borrowed: bool) -> None:
         is_float32 = self.dtype == torch.float32
-        self.tree_dtype = self._dtype_for(rounding) if is_float32 else None
+        self.attention_dtype = self._dtype_for(rounding) if is_float32 else None
         decoder = network.get_decoder()
         language.fuse_decoder(decoder, language.unfused_norm if is_float32 else language.fused_norm)
         in_language = {*decoder.modules(), network.get_output_embeddings()}
@@ -100,8 +100,8 @@ class CpuBackend(Backend):
         return output, log_sum_exp
 
     def attend_causally(self, query: Tensor, keys: Tensor, values: Tensor, scale: float) -> Tensor:
-        if self.tree_dtype and tiled.is_faster(self.tree_dtype):
-            query, keys, values = (x.to(self.tree_dtype) for x in (query, keys, values))
+        if self.attention_dtype and tiled.is_faster(self.attention_dtype):
+            query, keys, values = (x.to(self.attention_dtype) for x in (query, keys, values))
             return tiled.attend_causally(query, keys, values, scale).to(self.dtype)
         mask = causal_lower_right(query.shape[2], keys.shape[2])
         return scaled_dot_product_attention(query, keys, values, mask, scale=scale, enable_gqa=True)

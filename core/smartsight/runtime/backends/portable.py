@@ -34,7 +34,8 @@ class Backend:
     encoder_steps = 1  # time steps for each call of the vision encoder
     prefill_tokens = 768  # tokens for each call of the language model
     captures_steps = False  # if so, buffers are padded to a few sizes and kept between calls
-    tree_dtype: torch.dtype | None = None  # if set, a few rows step as a `TokenTree` in it
+    # If it is set, a few rows step as a `TokenTree`, whose attention is computed in it.
+    attention_dtype: torch.dtype | None = None
 
     def __init__(self, device: torch.device, dtype: torch.dtype, is_stock: bool) -> None:
         self.device = device
