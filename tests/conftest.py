@@ -11,14 +11,17 @@ from pathlib import Path
 
 import pytest
 import torch
+from huggingface_hub.constants import HF_HOME
 
-from helpers import clips, more_families, tiny
+from helpers import clips, long_clips, more_families, tiny
 from helpers.colours import ColourEncoder, write_colours
+from helpers.plain_text import PlainText
 from helpers.reference import Reference
 from helpers.server import serving
-from smartsight import SmartSight
+from smartsight import Options, SmartSight
 from smartsight.confidence.assess import assess
 from smartsight.confidence.profile import Formula, Profile, Term
+from smartsight.models.auxiliary import AuxiliaryModels
 from smartsight.runtime.sampling import Sampler
 
 ROOT = Path(__file__).parent.parent
@@ -27,6 +30,26 @@ ROOT = Path(__file__).parent.parent
 def pytest_runtest_setup(item):
     if item.get_closest_marker("needs_cuda") and not torch.cuda.is_available():
         (pytest.fail if os.environ.get("REQUIRE_CUDA") else pytest.skip)("no CUDA device")
+
+
+@pytest.fixture(scope="session")
+def real_text_models():
+    """Holding them keeps them loaded from one test to the next."""
+    models, options = AuxiliaryModels("cpu", local_files_only=False), Options()
+    models.classifier(options.text_model).result()
+    models.entailment(options.entailment_model).result()
+    return models
+
+
+@pytest.fixture(autouse=True)
+def text_models(request, monkeypatch, tmp_path_factory):
+    """The real ones for slow tests and those that ask for them, and otherwise a stand-in."""
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "cache"))
+    monkeypatch.setenv("HF_HOME", HF_HOME)
+    if "real_text_models" not in request.fixturenames and not request.node.get_closest_marker(
+        "slow"
+    ):
+        monkeypatch.setattr("smartsight.models.auxiliary.load_classifier", lambda *_: PlainText())
 
 
 @pytest.fixture(scope="session")
@@ -167,6 +190,25 @@ def colours(monkeypatch):
     encoder = ColourEncoder()
     monkeypatch.setattr("smartsight.models.auxiliary.load_encoder", lambda *_: encoder)
     return encoder
+
+
+@pytest.fixture
+def seeing(checkpoints, colours, real_text_models, monkeypatch):
+    """A tiny engine with default options, which understands questions and sees white flashes."""
+    long_clips.see_flashes(monkeypatch)
+    return tiny_engine(checkpoints["smolvlm"], selection="auto")
+
+
+@pytest.fixture
+def talk(tmp_path):
+    """Three minutes of a room, with subtitles."""
+    lines = {
+        5: "Welcome to the annual meeting.",
+        60: "The factory will move to Denmark.",
+        64: "It opens in the autumn.",
+        150: "We sold nine hundred bicycles last year.",
+    }
+    return long_clips.write_subtitles(long_clips.write_room(tmp_path / "talk.avi", 180), lines)
 
 
 @pytest.fixture

@@ -22,7 +22,7 @@ from smartsight.errors import (
 from smartsight.options import Options, Tool
 
 if TYPE_CHECKING:
-    from smartsight.answer import Answer, Candidate, Reasoning, Span, Verdict
+    from smartsight.answer import Answer, Candidate, Evidence, Reasoning, Span, Verdict
     from smartsight.confidence.assess import assess
     from smartsight.confidence.profile import Profile
     from smartsight.confidence.signals import Signal, register_signal
@@ -33,11 +33,12 @@ if TYPE_CHECKING:
     from smartsight.messages import Message, ToolCall, ToolResult
     from smartsight.models.families import register_family
     from smartsight.models.family import Family
+    from smartsight.moments import Chapter, Moment, Moments, Summary
     from smartsight.trace import Trace
 
 # Imported on first use: torch takes seconds, and `smartsight --help` needs none of it.
 _LAZY = {
-    "answer": ("Answer", "Candidate", "Reasoning", "Span", "Verdict"),
+    "answer": ("Answer", "Candidate", "Evidence", "Reasoning", "Span", "Verdict"),
     "confidence.assess": ("assess",),
     "confidence.profile": ("Profile",),
     "confidence.signals": ("Signal", "register_signal"),
@@ -48,6 +49,7 @@ _LAZY = {
     "messages": ("Message", "ToolCall", "ToolResult"),
     "models.families": ("register_family",),
     "models.family": ("Family",),
+    "moments": ("Chapter", "Moment", "Moments", "Summary"),
     "trace": ("Trace",),
 }
 
@@ -55,6 +57,8 @@ __all__ = [
     "Answer",
     "CancelledError",
     "Candidate",
+    "Chapter",
+    "Evidence",
     "Family",
     "Frames",
     "Image",
@@ -64,6 +68,8 @@ __all__ = [
     "LowConfidenceError",
     "Message",
     "ModelError",
+    "Moment",
+    "Moments",
     "Options",
     "OutOfMemoryError",
     "OutOfTokensError",
@@ -76,6 +82,7 @@ __all__ = [
     "SmartSightError",
     "Span",
     "StoreError",
+    "Summary",
     "TimedOutError",
     "Tool",
     "ToolCall",

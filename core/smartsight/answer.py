@@ -58,6 +58,20 @@ class Alternative:
 
 
 @dataclass(frozen=True)
+class Evidence:
+    """A range of frames, or a line of speech or screen text, that the model was shown."""
+
+    source: Literal["frames", "speech", "screen"]
+    start_s: float
+    end_s: float
+    text: str = ""
+    video: int = 0  # which of the conversation's videos it is from
+
+    def metadata(self) -> dict[str, Any]:
+        return {name: value for name, value in asdict(self).items() if name != "video"}
+
+
+@dataclass(frozen=True)
 class Reasoning:
     """A piece of `Answer.reasoning` in a stream."""
 
@@ -102,12 +116,15 @@ class Answer(BaseModel, frozen=True):
     spans: tuple[Span, ...] = Field(default=(), repr=False)
     alternatives: tuple[Alternative, ...] = Field(default=(), repr=False)
     focus: tuple[float, ...] = Field(default=(), repr=False)  # by time step; see `moment_s`
+    evidence: tuple[Evidence, ...] = Field(default=(), repr=False)  # most relevant first
+    coverage: float | None = Field(default=None, repr=False)  # see docs/long-videos.md
     accepted: bool | None = None
     attempts: int = 1
     trace: Trace | None = Field(default=None, repr=False, exclude=True)  # None without a confidence
     # Only `to_html` needs these, so they are left out of what frameworks log:
     question: str = Field(default="", repr=False, exclude=True)
     video_names: tuple[str, ...] = Field(default=(), repr=False, exclude=True)
+    ranges_s: tuple[tuple[float, float], ...] = Field(default=(), repr=False, exclude=True)
     pictures: tuple[str, ...] = Field(default=(), repr=False, exclude=True)  # JPEG, by time step
     signal_titles: dict[str, str] = Field(default={}, repr=False, exclude=True)
 
@@ -135,6 +152,8 @@ class Answer(BaseModel, frozen=True):
             "seed": self.seed,
             "tac": asdict(self.tac) if self.tac else None,
             "vav_token": self.vav_token,
+            "evidence": [item.metadata() for item in self.evidence],
+            "coverage": self.coverage,
         }
 
     def to_html(self) -> str:

@@ -22,13 +22,17 @@ from smartsight.media import Video, VideoSource
 from smartsight.messages import Message, videos_in
 from smartsight.models.prompt import encode_text
 from smartsight.models.shared import ModelLock, SharedModel, share
+from smartsight.moments import Moments, Summary
 from smartsight.options import DEFAULT_MODEL, LoadOptions, Options, Request
 from smartsight.pipeline.ask import ask, ask_for_all
 from smartsight.pipeline.call import Call, Task, settings_of
-from smartsight.pipeline.evidence import LONGEST_SIDE
+from smartsight.pipeline.find import find
 from smartsight.pipeline.memory import releasing_on_error, retry_if_out_of_memory
 from smartsight.pipeline.reply import Partial
+from smartsight.pipeline.shown import LONGEST_SIDE
 from smartsight.pipeline.sizing import count_tokens
+from smartsight.pipeline.summarize import summarize
+from smartsight.pipeline.verify import verify
 
 Conversation = Sequence[Message]
 
@@ -130,6 +134,45 @@ class SmartSight:
         """Like `verify`, for a yes/no question: the probability that the true answer is yes."""
         return float(Verdict(self._answer(_one_turn(video, question), options, "yes")))
 
+    def find(
+        self, video: Video | VideoSource, claim: str, **options: Unpack[CallKeywords]
+    ) -> Moments:
+        """Find every range of a video in which a claim holds.
+
+        Args:
+            video: As for `ask`. All of it is examined, whatever `max_windows` is.
+            claim: One statement, about what is seen or what is said.
+            **options: As for `ask`. `min_confidence` leaves out the less sure ranges.
+
+        Returns:
+            A list of the ranges that are more likely than not, in time order.
+
+        Example:
+            >>> for moment in engine.find("hall.mp4", "A person falls."):
+            ...     print(moment.start_s, moment.end_s, moment.confidence)
+        """
+        with releasing_on_error(self._call(_one_turn(video, claim), options, "claim")) as call:
+            [moments] = retry_if_out_of_memory(find, call)
+        return moments
+
+    def summarize(self, video: Video | VideoSource, **options: Unpack[CallKeywords]) -> Summary:
+        """Divide a video into chapters, and write a sentence about each and about the whole.
+
+        Args:
+            video: As for `ask`.
+            **options: As for `ask`. A gate withholds a rejected text, and never raises.
+
+        Returns:
+            The summary and its chapters, each with the confidence that its own range gives it.
+
+        Example:
+            >>> for chapter in engine.summarize("meeting.mp4").chapters:
+            ...     print(chapter.start_s, chapter.text)
+        """
+        with releasing_on_error(self._call(_one_turn(video, ""), options)) as call:
+            [summary] = retry_if_out_of_memory(summarize, call)
+        return summary
+
     def stream(
         self, messages: Conversation, **options: Unpack[CallKeywords]
     ) -> Generator[Streamed, None, None]:
@@ -209,7 +252,7 @@ class SmartSight:
         return candidates
 
     def count_tokens(self, messages: Conversation, **options: Unpack[CallKeywords]) -> int:
-        """The length of the prompt, with its videos, tools and schema. Nothing is encoded."""
+        """The length of the prompt, with its videos, tools and schema, and no lines of speech."""
         with releasing_on_error(self._call(messages, options)) as call:
             return count_tokens(call)
 
@@ -239,6 +282,18 @@ class SmartSight:
     ) -> Verdict:
         """`verify` as a coroutine."""
         return await self._workers.call(lambda c: self.verify(video, claim, cancel=c, **options))
+
+    async def afind(
+        self, video: Video | VideoSource, claim: str, **options: Unpack[AsyncCallKeywords]
+    ) -> Moments:
+        """`find` as a coroutine."""
+        return await self._workers.call(lambda c: self.find(video, claim, cancel=c, **options))
+
+    async def asummarize(
+        self, video: Video | VideoSource, **options: Unpack[AsyncCallKeywords]
+    ) -> Summary:
+        """`summarize` as a coroutine."""
+        return await self._workers.call(lambda c: self.summarize(video, cancel=c, **options))
 
     def astream(
         self, messages: Conversation, **options: Unpack[AsyncCallKeywords]
@@ -339,7 +394,7 @@ class SmartSight:
 
 def _whole(call: Call) -> Answer:
     """The pipeline's answer. A rejected claim is returned, and never raised."""
-    [answer] = retry_if_out_of_memory(ask, call)
+    [answer] = retry_if_out_of_memory(verify if call.task == "claim" else ask, call)
     assert isinstance(answer, Answer)
     return gate.enforce(answer, call.options) if call.task == "answer" else answer
 

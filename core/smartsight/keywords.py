@@ -13,11 +13,20 @@ from smartsight.options import Tool
 
 
 class AnswerKeywords(TypedDict, total=False):
+    speech: bool
+    speech_model: FilePath
+    language: str | None
+    screen_text: bool
+    text_model: FilePath
     media_root: FilePath | None
     private_hosts: Sequence[str] | None
     max_download_bytes: int
     download_timeout_s: float
     num_frames: int | None
+    evidence: Literal["auto", "even"]
+    max_windows: int
+    entailment_model: FilePath
+    timeline_cache: FilePath | None
     num_candidates: int
     temperature: float
     max_new_tokens: int
@@ -63,12 +72,15 @@ class CallKeywords(AsyncCallKeywords, total=False):
 
 
 class IndexKeywords(TypedDict, total=False):
+    speech: bool
+    speech_model: FilePath
+    language: str | None
+    screen_text: bool
+    text_model: FilePath
     device: str | None
     local_files_only: bool
     encoder: FilePath | None
     max_segment_s: float
-    speech: bool
-    speech_model: FilePath
 
 
 class SourceKeywords(TypedDict, total=False):

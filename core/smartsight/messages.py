@@ -96,6 +96,15 @@ def about_the_videos(messages: Sequence[Message], text: str) -> list[Message]:
     return [*messages[:index], Message(messages[index].role, [*parts, text])]
 
 
+def before_the_question(messages: Sequence[Message], text: str) -> list[Message]:
+    """The conversation with `text` after the media of the user's last turn, before its words."""
+    index = max(n for n, message in enumerate(messages) if message.role == "user")
+    parts = messages[index].parts
+    place = max((n + 1 for n, p in enumerate(parts) if isinstance(p, Video | Image)), default=0)
+    turn = Message("user", [*parts[:place], text, *parts[place:]])
+    return [*messages[:index], turn, *messages[index + 1 :]]
+
+
 def with_more(messages: Sequence[Message], text: str) -> list[Message]:
     """The conversation with more text from the user at its end."""
     *earlier, last = messages

@@ -19,7 +19,16 @@ from smartsight.errors import InputError
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolVLM2-500M-Video-Instruct"
 DEFAULT_ENCODER = "google/siglip-base-patch16-224"
-PATHS = "media_root", "calibration", "encoder", "speech_model"
+DEFAULT_TEXT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+PATHS = (
+    "media_root",
+    "calibration",
+    "encoder",
+    "speech_model",
+    "text_model",
+    "entailment_model",
+    "timeline_cache",
+)
 
 
 class OptionGroup(BaseModel):
@@ -106,7 +115,35 @@ class Access(OptionGroup):
         return (value,) if isinstance(value, str) else value
 
 
-class Options(Access):
+class TextOptions(OptionGroup):
+    """How a video's speech and screen text are read and searched."""
+
+    speech: bool = Field(default=True, description="transcribe a video that has no subtitles")
+    speech_model: str = Field(default="openai/whisper-base", description="a Whisper model")
+    language: str | None = Field(
+        default=None,
+        description="the spoken language, as a code such as es; by default it is detected",
+    )
+    screen_text: bool = Field(default=True, description="read slides and signs")
+    text_model: str = Field(
+        default=DEFAULT_TEXT_MODEL,
+        description="a sentence encoder, which matches questions with lines",
+    )
+
+    @field_validator("language")
+    @classmethod
+    def _as_a_plain_code(cls, tag: str | None) -> str | None:
+        if tag is None:
+            return None
+        from langcodes import Language, tag_is_valid  # the command line starts without it
+
+        if not tag_is_valid(tag):
+            raise ValueError("give a code such as en, es or pt-BR")
+        # Whisper knows Tagalog as "tl", which normalising would make "fil".
+        return tag.lower() if len(tag) == 2 else Language.get(tag).language
+
+
+class Options(Access, TextOptions):
     """How a question is answered. Give these at construction, per call, or both."""
 
     num_frames: int | None = Field(
@@ -114,6 +151,20 @@ class Options(Access):
         ge=1,
         le=MAX_FRAMES,
         description="frames per video; by default the model family's",
+    )
+    evidence: Literal["auto", "even"] = Field(
+        default="auto",
+        description="auto finds the frames and lines that bear on a question; even spaces frames",
+    )
+    max_windows: int = Field(
+        default=60, ge=1, description="the most windows of a long video that one question examines"
+    )
+    entailment_model: str = Field(
+        default="cross-encoder/nli-deberta-v3-xsmall",
+        description="a model that tells whether a line supports an answer",
+    )
+    timeline_cache: str | None = Field(
+        default=None, description="a folder that keeps the timelines of local files"
     )
     num_candidates: int = Field(
         default=10, ge=1, le=MAX_CANDIDATES, description="answers to sample (N)"
@@ -168,6 +219,13 @@ class Options(Access):
         default="raise", description="what becomes of a rejected answer"
     )
 
+    @field_validator("timeline_cache")
+    @classmethod
+    def _require_a_folder(cls, path: str | None) -> str | None:
+        if path is not None and os.path.isfile(os.path.expanduser(path)):  # noqa: PTH111, PTH113
+            raise ValueError("it is a file, and not a folder")
+        return path
+
     @field_validator("choices")
     @classmethod
     def _require_a_choice(cls, choices: tuple[str, ...]) -> tuple[str, ...]:
@@ -176,7 +234,7 @@ class Options(Access):
         return choices
 
 
-NO_EFFECT_ON_ANSWERS = frozenset({*Access.model_fields, "timeout_s"})
+NO_EFFECT_ON_ANSWERS = frozenset({*Access.model_fields, "timeout_s", "timeline_cache"})
 
 
 Schema = dict[str, Any]
@@ -231,15 +289,13 @@ class Request(Options):
         return self.response_schema is None and not self.must_call
 
 
-class IndexOptions(_Placement):
+class IndexOptions(_Placement, TextOptions):
     """How a library's videos are split and embedded."""
 
     encoder: str | None = Field(
         default=None, description=f"a SigLIP model; by default the store's, or {DEFAULT_ENCODER}"
     )
     max_segment_s: float = Field(default=20, ge=1, le=120, description="a longer shot is split")
-    speech: bool = Field(default=False, description="transcribe videos that have no subtitles")
-    speech_model: str = Field(default="openai/whisper-base", description="a Whisper model")
 
 
 class SourceOptions(OptionGroup):
@@ -249,5 +305,5 @@ class SourceOptions(OptionGroup):
     min_relevance: float = Field(
         default=0.3, ge=0, le=1, description="abstain if no segment is this relevant"
     )
-    max_ranges: int = Field(default=2, ge=1, description="how many ranges the model may be shown")
+    max_ranges: int = Field(default=3, ge=1, description="how many ranges the model may be shown")
     system_prompt: str | None = Field(default=None, description="instructions for the model")

@@ -35,6 +35,26 @@ class Statement(BaseModel, frozen=True):
     signals: Signals = {}
 
 
+class Grounds(BaseModel, frozen=True):
+    """What an answer rests on. The defaults are those of a short clip that was seen whole."""
+
+    coverage: float = 1  # the share of the range that was examined closely enough to deny a thing
+    is_selected: bool = False  # the frames were chosen from a long video
+    # If windows were searched for the statement, how many, and what SigLIP made of the best:
+    windows: int = 0
+    scenes: float = 1
+    match: float = 0
+    is_denial: bool = False  # what was checked is the thing that the statement denies
+    must_hold_throughout: bool = False  # so that seeing it once does not prove it
+    told: float = 0  # the chance that the question is about words, in a video that has some
+    by_words: bool = False  # the lines judge the answer, and the frames do not
+    is_unheard: bool = False  # it is about speech, and speech was turned off
+    # For each choice or sentence, the chances that a line implies it, and that one rules it out:
+    support: tuple[float, ...] = ()
+    conflict: tuple[float, ...] = ()
+    certainty: float | None = None  # the least for an answer that is read off the timeline
+
+
 class Trace(BaseModel, frozen=True):
     """One attempt at an answer about a video. `assess` turns it into a confidence.
 
@@ -48,7 +68,7 @@ class Trace(BaseModel, frozen=True):
     text: str = ""
     is_json: bool = False
     # The choice that the reply names, or 1 for yes and 0 for no. Where it is None, the profile
-    # picks the likeliest choice.
+    # picks the likeliest.
     said: int | None = None
     signals: Signals = {}  # of a yes or no, or of a whole open answer
     statements: tuple[Statement, ...] = ()  # the choices, a claim's sentences, or an answer's words
@@ -62,6 +82,7 @@ class Trace(BaseModel, frozen=True):
     settings: Settings | None = None
     videos: int = 1
     is_constrained: bool = False  # the call had tools or a schema
-    had_text: bool = False  # a library showed the model what is said in the video
+    had_text: bool = False  # the model was shown lines of speech or screen text
     is_featureless: bool = False  # every frame was one colour, or noise
+    grounds: Grounds = Grounds()
     earlier: tuple["Trace", ...] = ()  # the call's attempts before this one

@@ -14,6 +14,10 @@ from smartsight import Progress
 
 _PLAIN_INTERVAL_S = 30.0
 _STAGES = {
+    "scanning": "Scanning the video",
+    "listening": "Listening",
+    "searching": "Searching the video",
+    "summarizing": "Writing chapters",
     "reading": "Reading frames",
     "encoding": "Looking at the frames",
     "prefilling": "Reading the prompt",

@@ -11,10 +11,11 @@ from llama_index.core.schema import BaseNode, MetadataMode, NodeWithScore, TextN
 from pydantic import Field
 
 from smartsight import InputError
-from smartsight.library.citing import Hit
+from smartsight.library.ranges import Hit
 from smartsight.timeline.segments import Segment
 
 _RANGE = "file_path", "start_s", "end_s"
+_SCREEN = "[On screen] "
 _NUMBER = r"[\d.e+-]+"
 # An embedding model is given only a string. This value can be found in it under any template.
 _LOCATOR = re.compile(rf"video-range:([\w%/.~-]+)#t=({_NUMBER}),({_NUMBER})&sha256=(\w*);")
@@ -39,8 +40,9 @@ def fields_of(segment: Segment, extra: Mapping[str, Any] = {}) -> dict[str, Any]
     """For a node or a document. Its text begins with a label, as an empty one would be skipped."""
     path = quote(os.fsencode(segment.file_path))
     locator = f"video-range:{path}#t={segment.start_s},{segment.end_s}&sha256={segment.digest};"
+    shown = [_SCREEN + row for row in segment.screen.splitlines()]
     return {
-        "text": f"{segment.label}\n{segment.text}".strip(),
+        "text": "\n".join(filter(None, [segment.label, segment.text, *shown])),
         "metadata": {**extra, **metadata_of(segment), "video_range": locator},
         "excluded_llm_metadata_keys": ["digest", "video_range"],
     }
@@ -96,5 +98,7 @@ def segment_in(content: str) -> Segment | None:
 
 def _segment(metadata: Mapping[str, Any], text: str, stamp: str = "") -> Segment:
     place = str(metadata["file_path"]), float(metadata["start_s"]), float(metadata["end_s"])
-    said = text.removeprefix(Segment(*place).label).strip()
-    return Segment(*place, said, metadata.get("digest", ""), stamp)
+    lines = text.removeprefix(Segment(*place).label).strip().splitlines()
+    said = "\n".join(line for line in lines if not line.startswith(_SCREEN))
+    shown = "\n".join(line.removeprefix(_SCREEN) for line in lines if line.startswith(_SCREEN))
+    return Segment(*place, said, metadata.get("digest", ""), stamp, shown)

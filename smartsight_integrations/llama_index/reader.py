@@ -17,13 +17,13 @@ from smartsight.media.sidecars import SUBTITLE_SUFFIXES, Sidecars
 from smartsight.media.sources import local_path
 from smartsight.models.auxiliary import IndexModels
 from smartsight.options import IndexOptions
-from smartsight.timeline.segments import split
+from smartsight.timeline.segments import split, with_screen_text
 from smartsight.timeline.transcript import choose_sidecar
 from smartsight_integrations.llama_index.nodes import fields_of
 
 
 class VideoReader(BaseReader):
-    """Reads a video as one document per shot. Takes `max_segment_s`, `speech` and `speech_model`.
+    """Reads a video as one document per shot. It takes a library's options.
 
     Example:
         >>> documents = VideoReader(max_segment_s=10).load_data("clip.mp4")
@@ -48,7 +48,8 @@ class VideoReader(BaseReader):
         sidecar, problems = choose_sidecar(path, Sidecars().of(path))
         for unused, cause in problems.items():
             warnings.warn(f"The subtitles {str(unused)!r} are left out: {cause}", stacklevel=2)
-        for segment, _ in split(path, sidecar, self._options, self._models, Control()):
+        shots = [each for each, _ in split(path, sidecar, self._options, self._models, Control())]
+        for segment in with_screen_text(shots, self._options, self._models, Control()):
             name = uuid5(NAMESPACE_URL, f"{path.as_uri()}#t={segment.start_s}")
             yield Document(id_=str(name), **fields_of(segment, extra_info or {}))
 

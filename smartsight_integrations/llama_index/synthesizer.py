@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncGenerator, Generator, Sequence
 from contextlib import aclosing, closing
+from functools import partial
 from threading import Event
 from typing import Any, Unpack
 
@@ -24,7 +25,8 @@ from smartsight import InputError, SmartSight
 from smartsight.base.files import FilePath
 from smartsight.base.workers import Workers
 from smartsight.keywords import EngineKeywords, SourceKeywords
-from smartsight.library.citing import ON_LOW_CONFIDENCE, Cited, Hit, LibraryQuestion, Range
+from smartsight.library.citing import ON_LOW_CONFIDENCE, Cited, LibraryQuestion
+from smartsight.library.ranges import Hit, Range
 from smartsight.library.search import relevance_of
 from smartsight.models.auxiliary import IndexModels
 from smartsight.options import IndexOptions, SourceOptions
@@ -33,6 +35,7 @@ from smartsight_integrations.llama_index.nodes import known_relevance, to_segmen
 from smartsight_integrations.llama_index.through_llm import ThroughLLM
 
 _dispatcher = get_dispatcher(__name__)
+_SHARED_WITH_THE_LLM = {"device", "local_files_only", "text_model"}
 Nodes = Sequence[NodeWithScore]
 
 
@@ -74,7 +77,7 @@ class VideoSynthesizer(BaseSynthesizer):
         if "on_low_confidence" not in llm.chosen_options():
             llm = llm_with(llm, {"on_low_confidence": ON_LOW_CONFIDENCE})
         self._models = IndexModels(
-            IndexOptions(encoder=encoder, device=llm.device, local_files_only=llm.local_files_only)
+            IndexOptions(encoder=encoder, **{n: getattr(llm, n) for n in _SHARED_WITH_THE_LLM})
         )
         self._workers = Workers()
         super().__init__(llm=llm, callback_manager=callback_manager, streaming=streaming)
@@ -150,10 +153,11 @@ class VideoSynthesizer(BaseSynthesizer):
             # The node's score is not used, because its meaning differs between retrievers.
             if (relevance := known_relevance(scored.node, question)) is None:
                 segment.video().fetched(self._llm)
-                relevance = relevance_of(question, segment, self._models.encoder())
+                relevance = relevance_of(question, segment, self._models)
             hits.append(Hit(scored.node_id, segment, relevance))
         options = self._llm.call_options(options)
-        return LibraryQuestion(question, hits, self.sources, lambda: ThroughLLM(self._llm), options)
+        engine = partial(ThroughLLM, self._llm)
+        return LibraryQuestion(question, hits, self.sources, engine, options, self._models.intent)
 
     def _get_prompts(self) -> dict[str, Any]:
         return {}
@@ -191,7 +195,8 @@ class _Synthesis:
             _dispatcher.event(SynthesizeEndEvent(query=self.query, response=self.response))
 
     def whole(self, cited: Any) -> RESPONSE_TYPE:
-        self.take(cited.source)
+        for source in cited.sources:
+            self.take(source)
         self.take(cited)
         return self.respond(Response, cited.answer.text)
 
@@ -203,7 +208,8 @@ class _Synthesis:
         """Record an item of `LibraryQuestion.stream`, and return its text if it has any."""
         if isinstance(item, Range):
             by_id = {scored.node_id: scored for scored in self.nodes}
-            self.source_nodes[:] = [by_id[hit.id] for hit in item.hits] + self._additional
+            cited = len(self.source_nodes) - len(self._additional)
+            self.source_nodes[cited:cited] = [by_id[hit.id] for hit in item.hits]
         elif isinstance(item, Cited):
             self.metadata["smartsight"] = item.metadata()
         return item if isinstance(item, str) else ""

@@ -8,9 +8,8 @@ import pytest
 from helpers.checks import assert_same_answer
 from helpers.colours import write_colours
 from helpers.marks import under_both_selections
-from smartsight import InputError, Library, Message, Profile, Video, assess
-from smartsight.library.citing import NOT_FOUND, Hit, Range
-from smartsight.timeline.segments import Segment
+from smartsight import InputError, Library, Message, Video
+from smartsight.library.citing import NOT_FOUND
 from smartsight_integrations.llama_index import SmartSightLLM, VideoLibrary
 
 RED = "What is red here?"
@@ -96,14 +95,6 @@ def test_a_models_name_is_not_an_engine(library):
 def test_where_has_to_be_a_function(library):
     with pytest.raises(InputError, match="where must be"):
         library.search(RED, where="red")
-
-
-@pytest.mark.parametrize(("said", "calibrated"), [("", True), ("It is red.", False)])
-def test_the_trace_says_whether_subtitles_were_shown(engine, ball_clip, profile, said, calibrated):
-    options = profile(choice={"token_logprob": 1})
-    answer = engine.ask(ball_clip, RED, choices=["a ball", "a dog"], **options)
-    cited = Range((Hit("id", Segment(str(ball_clip), 0, 1, said), 1),)).cite(answer)
-    assert assess(cited.answer.trace, Profile.load(options["calibration"])).calibrated is calibrated
 
 
 def test_a_query_engine_takes_where(tmp_path, library, engine):

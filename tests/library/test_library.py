@@ -16,7 +16,7 @@ import pytest
 
 from conftest import ROOT
 from helpers.colours import write_colours
-from smartsight import InputError, Library, StoreError, VideoError
+from smartsight import InputError, Library, StoreError, Video, VideoError
 from smartsight.library.citing import NOT_FOUND
 from smartsight.library.store import Entry, Store
 from smartsight.timeline.segments import Segment
@@ -239,7 +239,10 @@ def test_an_option_that_is_left_out_stays_as_it_was(library, videos, tmp_path):
     added = [names(Library(tmp_path / "store", **options).add(videos).added) for options in steps]
     assert added == [["two.avi"], ["sea.avi", "two.avi"], [], []]  # sea.avi has subtitles
     entries = Store(tmp_path / "store").entries()
-    assert {(e.max_segment_s, e.speech_model) for e in entries} == {(2, "custom"), (2, "")}
+    assert {(e.max_segment_s, e.speech_model) for e in entries} == {
+        (2, "custom"),
+        (2, "openai/whisper-base"),
+    }
 
 
 def test_linked_folders_are_followed_once(library, videos, tmp_path):
@@ -298,6 +301,25 @@ def test_a_store_of_format_1_opens(tmp_path, colours):
     library = Library(tmp_path)
     assert (top(library, "green"), top(library, "tulip")) == (("two.avi", 3, 7), ("sea.avi", 0, 5))
     assert Store(tmp_path).term_counts(["the"]) == ({"the": 1}, 1)  # its terms are made again
+
+
+def test_a_store_of_format_1_gains_the_new_fields_when_added_to(tmp_path, videos, colours):
+    (store := tmp_path / "store").mkdir()
+    with closing(sqlite3.connect(store / "library.sqlite")) as database:
+        database.executescript((ROOT / "tests/formats/library-1.sql").read_text("utf-8"))
+        for name in ("two.avi", "more/sea.avi"):
+            path, digest = os.fsencode(videos / name), Video(videos / name).content_digest()
+            fields = path, digest, (videos / name).stat().st_size, f"%{Path(name).name}"
+            change = (
+                "UPDATE videos SET path = ?, digest = ?, size = ? WHERE CAST(path AS TEXT) LIKE ?"
+            )
+            assert database.execute(change, fields).rowcount == 1
+        database.commit()
+    library = Library(store)
+    assert [entry.text_model for entry in Store(store).entries()] == ["", ""]
+    assert [len(library.add(videos).added) for _ in range(2)] == [2, 0]
+    assert all(entry.speech_model and entry.screen_text for entry in Store(store).entries())
+    assert len(Store(store).all_meanings(library.options.text_model)[0]) == 1
 
 
 def test_a_full_disk_is_named_and_loses_nothing(library, videos, monkeypatch):

@@ -1,9 +1,11 @@
 """The models that load beside the video model."""
 
 import threading
-from concurrent.futures import ThreadPoolExecutor
+import time
+from concurrent.futures import ThreadPoolExecutor, wait
 
 from smartsight import CancelledError
+from smartsight.models.auxiliary import AuxiliaryModels
 
 
 def test_the_second_models_download_holds_up_no_call_and_can_be_cancelled(
@@ -26,3 +28,18 @@ def test_the_second_models_download_holds_up_no_call_and_can_be_cancelled(
         assert isinstance(waiting.exception(30), CancelledError)
     downloaded.set()
     assert engine.ask(clip, "What?", timeout_s=30).text
+
+
+def test_models_load_one_at_a_time(monkeypatch):
+    loading, seen_together = [], []
+
+    def load(name, *_):
+        loading.append(name)
+        time.sleep(0.05)
+        seen_together.append(len(loading))
+        loading.remove(name)
+
+    monkeypatch.setattr("smartsight.models.auxiliary.load_entailment", load)
+    models = AuxiliaryModels("cpu", local_files_only=True)
+    wait([models.entailment(name) for name in "abc"])
+    assert seen_together == [1, 1, 1]

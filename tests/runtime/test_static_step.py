@@ -36,7 +36,7 @@ def static_engine(family_engine, monkeypatch):
 
             def optimize(self, *arguments):
                 super().optimize(*arguments)
-                self.tree_dtype = None
+                self.attention_dtype = None
 
             def capture(self, step):
                 return capture(step)

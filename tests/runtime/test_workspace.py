@@ -65,5 +65,5 @@ def test_a_tree_gives_the_answer_of_blocks(family_engine, clip, monkeypatch, ear
     options = {"num_candidates": MOST_ROWS, "early_stop": early_stop, "min_new_tokens": 24}
     options |= {"vav_ratio": 1e6, "vav_window": 5}
     in_a_tree = family_engine.ask(clip, "What?", **options)
-    monkeypatch.setattr(shared_model_of(family_engine).backend, "tree_dtype", None)
+    monkeypatch.setattr(shared_model_of(family_engine).backend, "attention_dtype", None)
     assert_same_answer(in_a_tree, family_engine.ask(clip, "What?", **options))

@@ -265,15 +265,14 @@ def test_terms_split_unspaced_scripts():
 
 @needs_ffmpeg
 @pytest.mark.slow
-def test_speech_becomes_text_on_request_and_silence_does_not(tmp_path):
-    """The speech starts after five minutes, in the second piece of sound that is read."""
+def test_speech_becomes_text_unless_turned_off_and_silence_does_not(tmp_path):
+    """The speech starts after five minutes of silence, which Whisper never hears."""
     video, spoken = write_colours(tmp_path / "source.avi", red=301, green=4), tmp_path / "a.mp4"
     voice = "flite=text='The oven is very hot today':voice=slt,adelay=301200,apad=whole_dur=305"
     ffmpeg("-i", video, "-f", "lavfi", "-i", voice, spoken)
-    assert segments(spoken)[-1] == (301, 305, "")
-    assert not any(text for _, _, text in segments(spoken))
-    *_, (_, _, said) = segments(spoken, speech=True, speech_model="openai/whisper-tiny")
+    assert segments(spoken, speech=False)[-1] == (301, 305, "")
+    *_, (_, _, said) = segments(spoken, speech_model="openai/whisper-tiny")
     assert "very hot" in said
     ffmpeg("-i", video, "-f", "lavfi", "-i", "anullsrc", "-shortest", silent := tmp_path / "b.mp4")
     for path in (silent, video):
-        assert segments(path, speech=True, speech_model="openai/whisper-tiny") == segments(video)
+        assert segments(path, speech_model="openai/whisper-tiny") == segments(video)

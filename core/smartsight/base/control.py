@@ -3,16 +3,27 @@
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 from smartsight.errors import CancelledError, TimedOutError
 
-Stage = Literal["reading", "encoding", "prefilling", "sampling", "finishing", "checking"]
+Stage = Literal[
+    "scanning",
+    "listening",
+    "searching",
+    "summarizing",
+    "reading",
+    "encoding",
+    "prefilling",
+    "sampling",
+    "finishing",
+    "checking",
+]
 
 
 class Progress(NamedTuple):
-    """`done` of at most `total` units of a stage: frames, time steps or tokens."""
+    """`done` of at most `total` units of a stage: seconds, windows, frames, steps or tokens."""
 
     stage: Stage
     done: int
@@ -33,6 +44,10 @@ class Control:
         if self.on_progress:
             self.on_progress(Progress(stage, done, total))
         self.raise_if_stopped()
+
+    def silent(self) -> "Control":
+        """For a part of a stage: it can be stopped, and reports no progress of its own."""
+        return replace(self, on_progress=None)
 
     def raise_if_stopped(self) -> None:
         if self.cancel and self.cancel.is_set():

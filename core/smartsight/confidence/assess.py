@@ -11,12 +11,14 @@ from numpy.typing import NDArray
 from scipy.special import expit, logit, softmax
 
 from smartsight.answer import Alternative, Span
+from smartsight.confidence import grounds
 from smartsight.confidence.profile import WORD_SUPPORT, Formula, Profile
 from smartsight.errors import InputError
 from smartsight.language import replies, words
-from smartsight.trace import Signals, Trace
+from smartsight.trace import Grounds, Signals, Trace
 
 RIGHT_SHARE = 0.5  # of its words have to be supported for an open answer to count as right
+LINE_SUPPORT = "line_support"
 _INVENTED = 0.05  # the most that anything said to be in a featureless video is believed
 
 
@@ -54,7 +56,18 @@ def assess(trace: Trace, profile: Profile) -> Assessment:
             f"{type(profile).__name__}. An answer has a trace only if it has a confidence."
         )
     by_kind = {"choice": _choice, "yes_no": _yes_no, "claim": _claim, "open": _open}
-    return by_kind[trace.kind](trace, profile)
+    if (certainty := trace.grounds.certainty) is not None:
+        implied = grounds.chance_by_words(trace.grounds, 0) if trace.grounds.support else 0
+        return Assessment(
+            min(max(certainty, implied), grounds.ceiling(trace.grounds)), False, {}, {}
+        )
+    result = by_kind[trace.kind](trace, profile)
+    if trace.grounds.by_words:
+        signals = {LINE_SUPPORT: min(trace.grounds.support, default=0)}
+        result = replace(result, signals=signals, drivers={}, focus=())
+    if trace.grounds.is_unheard:
+        return replace(result, confidence=min(result.confidence, grounds.ceiling(trace.grounds)))
+    return result
 
 
 def open_signals(trace: Trace, word_formula: Formula) -> Signals:
@@ -70,6 +83,8 @@ def open_signals(trace: Trace, word_formula: Formula) -> Signals:
 def _choice(trace: Trace, profile: Profile) -> Assessment:
     choices, formula = trace.statements, profile.formula("choice")
     chances = softmax(_pooled_log_odds(trace, profile))
+    if trace.grounds.by_words:
+        chances = grounds.choices_by_words(chances, trace.grounds)
     index = int(chances.argmax()) if trace.said is None else trace.said
     chances = np.minimum(chances, [_ceiling_of_answer(trace, choice.text) for choice in choices])
     result = _assessment(trace, profile, chances[index], choices[index].signals)
@@ -93,11 +108,12 @@ def _choice(trace: Trace, profile: Profile) -> Assessment:
 def _yes_no(trace: Trace, profile: Profile) -> Assessment:
     [log_odds] = _pooled_log_odds(trace, profile)
     yes = min(expit(log_odds), _ceiling(trace, words.asked(trace.question)))
-    if trace.said:
-        return _assessment(trace, profile, yes, trace.signals)
+    yes = grounds.chance_of_yes(yes, trace.grounds)
+    if trace.said or (trace.said is None and yes > 0.5):
+        return replace(_assessment(trace, profile, yes, trace.signals), choice=1)
     result = _assessment(trace, profile, 1 - yes, trace.signals)
     # The signals speak for yes.
-    return replace(result, drivers={name: -push for name, push in result.drivers.items()})
+    return replace(result, choice=0, drivers={n: -push for n, push in result.drivers.items()})
 
 
 def _claim(trace: Trace, profile: Profile) -> Assessment:
@@ -105,6 +121,9 @@ def _claim(trace: Trace, profile: Profile) -> Assessment:
     sentences = trace.statements
     chances = expit(_pooled_log_odds(trace, profile))
     chances = np.minimum(chances, [_ceiling(trace, sentence.text) for sentence in sentences])
+    chances = np.array(
+        [grounds.chance_that_it_holds(seen, trace.grounds, n) for n, seen in enumerate(chances)]
+    )
     weakest = int(chances.argmin())
     result = _assessment(trace, profile, chances[weakest], sentences[weakest].signals)
     spans = tuple(
@@ -119,6 +138,8 @@ def _claim(trace: Trace, profile: Profile) -> Assessment:
 
 
 def _open(trace: Trace, profile: Profile) -> Assessment:
+    if trace.grounds.by_words:
+        return _open_by_words(trace)
     word_formula = profile.formula("word")
     word_spans = [
         Span(trace.text[word.start : word.end], word.start, word.end, "word", chance, word.signals)
@@ -130,6 +151,7 @@ def _open(trace: Trace, profile: Profile) -> Assessment:
     confidence = min(expit(log_odds), _ceiling_of_answer(trace, trace.text)) if trace.text else 0
     if trace.is_json:  # a program will act on every field, so the weakest one counts
         confidence = min([confidence, *(span.confidence for span in sentence_spans)])
+    confidence = min(confidence, grounds.ceiling(trace.grounds))
     result = _assessment(trace, profile, confidence, open_signals(trace, word_formula))
     # Words past the end of the rivals lack their agreement, and then score too high.
     lacks_agreement = "agreement" in word_formula.terms and any(
@@ -148,18 +170,39 @@ def _open(trace: Trace, profile: Profile) -> Assessment:
     )
 
 
+def _open_by_words(trace: Trace) -> Assessment:
+    """It holds no more than its least supported sentence does."""
+    chances = [grounds.chance_by_words(trace.grounds, n) for n in range(len(trace.sentences))]
+    spans = tuple(
+        Span(trace.text[s.start : s.end], s.start, s.end, "sentence", chance, {})
+        for s, chance in zip(trace.sentences, chances, strict=True)
+    )
+    return Assessment(min(chances, default=0), False, {}, {}, spans)
+
+
 def _assessment(trace: Trace, profile: Profile, confidence: float, signals: Signals) -> Assessment:
     formula = profile.formula(trace.kind)
     calibrated = (
         _was_fitted_for(trace, profile)
         and not trace.is_featureless
         and not trace.had_text
+        and trace.grounds == Grounds()
         and profile.settings is not None
         and trace.settings is not None
         and profile.settings.cover(trace.settings, trace.kind)
         and formula.applies_to(signals)
     )
-    return Assessment(float(confidence), calibrated, signals, formula.pushes(signals))
+    drivers = formula.pushes(signals)
+    if _was_searched(trace):
+        drivers = profile.formula("claim").pushes({"self_check": signals["self_check"]})
+        drivers |= grounds.search_pushes(trace.grounds)
+    if trace.grounds.is_denial:
+        drivers = {name: -push for name, push in drivers.items()}
+    return Assessment(float(confidence), calibrated, signals, drivers)
+
+
+def _was_searched(trace: Trace) -> bool:
+    return trace.grounds.windows > 0 and trace.kind in ("claim", "yes_no")
 
 
 def _was_fitted_for(trace: Trace, profile: Profile) -> bool:
@@ -178,6 +221,10 @@ def _log_odds(trace: Trace, profile: Profile) -> list[float]:
     """Those of one attempt: for each choice or sentence of a claim, or else for the whole."""
     if trace.kind == "open":
         return [profile.log_odds("open", open_signals(trace, profile.formula("word")))]
+    if _was_searched(trace):
+        checked = [statement.signals for statement in trace.statements] or [trace.signals]
+        margins = [signals["self_check"] for signals in checked]
+        return [grounds.log_odds_of_window(margin, trace.grounds, profile) for margin in margins]
     if trace.kind == "yes_no":
         return [profile.log_odds("yes_no", trace.signals)]
     return [profile.log_odds(trace.kind, statement.signals) for statement in trace.statements]
@@ -199,7 +246,8 @@ def _sentence_spans(trace: Trace, word_spans: Sequence[Span]) -> list[Span]:
 def _ceiling(trace: Trace, text: str) -> float:
     """The most that this text can be believed. On a blank video a model and its samples agree on
     what they invent, so the signals do not tell."""
-    return _INVENTED if trace.is_featureless and words.names_a_thing(text) else 1.0
+    is_blank = trace.is_featureless and not trace.grounds.by_words
+    return _INVENTED if is_blank and words.names_a_thing(text) else 1.0
 
 
 def _ceiling_of_answer(trace: Trace, answer: str) -> float:

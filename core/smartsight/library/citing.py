@@ -1,25 +1,26 @@
 """A question put to retrieved segments: which ranges the model sees, and whose answer counts."""
 
-from collections.abc import Callable, Generator, Mapping, Sequence
-from contextlib import closing
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
-from itertools import groupby
 from typing import Any, Protocol
 
 from smartsight.answer import Answer, Streamed, Usage
 from smartsight.confidence import gate
 from smartsight.errors import LowConfidenceError, VideoError
+from smartsight.language import words
+from smartsight.library.ranges import Hit, Range, ranges
 from smartsight.messages import Message
+from smartsight.models.intent import Intent
 from smartsight.options import Request, SourceOptions
-from smartsight.timeline.segments import Segment
 
 NOT_FOUND = "I found nothing about that in these videos."
 ON_LOW_CONFIDENCE = "abstain"  # the default, since a library often has no answer
 _RIVAL_SHARE = 0.8  # of the best relevance: a range this close may be the one that was meant
 _UNSURE_UP_TO = 4 / 3  # times `min_relevance`: below this, a match may be an accident
 _LIKELY = 0.5  # the confidence that an answer from such a match needs
-_LONGEST_RANGE_S = 60
-_MOST_TEXT = 4000  # characters of a range's subtitles
+_SUPPORTED = 0.6  # and one about words, which is above that of a no that no line gives
+_MAY_BE = 0.3  # the chance from which a question is treated as one of a sort
 
 
 class Answerer(Protocol):
@@ -33,62 +34,23 @@ class Answerer(Protocol):
 
 
 @dataclass(frozen=True)
-class Hit:
-    id: str
-    segment: Segment
-    relevance: float  # from 0 to 1, by its frames or its text
-
-
-@dataclass(frozen=True)
-class Range:
-    """Retrieved segments that follow one another in a video."""
-
-    hits: tuple[Hit, ...]
-
-    @property
-    def relevance(self) -> float:
-        return max(hit.relevance for hit in self.hits)
-
-    @property
-    def segment(self) -> Segment:
-        lines = (line for hit in self.hits for line in hit.segment.text.splitlines())
-        text = "\n".join(line for line, _ in groupby(lines))  # a cue can span two segments
-        end_s = max(hit.segment.end_s for hit in self.hits)
-        return replace(self.hits[0].segment, end_s=end_s, text=text[:_MOST_TEXT])
-
-    def cite(self, answer: Answer) -> "Cited":
-        """An answer that may draw on subtitles is uncalibrated: no profile was fitted on those."""
-        if self.segment.text and answer.trace:
-            trace = answer.trace.model_copy(update={"had_text": True})
-            answer = answer.model_copy(update={"calibrated": False, "trace": trace})
-        return Cited(answer, self)
-
-    def conversation(self, question: str) -> list[Message]:
-        segment = self.segment
-        if not segment.text:
-            return [Message("user", [segment.video(), question])]
-        # The subtitles get a separate turn, so that the model does not take them for the question.
-        said = f'What is said in this video: "{" ".join(segment.text.splitlines())}"'
-        return [
-            Message("user", [segment.video(), said]),
-            Message("assistant", "I have seen the video and read what is said in it."),
-            Message("user", question),
-        ]
-
-
-@dataclass(frozen=True)
 class Cited:
-    """An answer, and the range that it is from. There is none if nothing was relevant."""
+    """An answer, and the ranges that it is from, best first. It has none if none was relevant."""
 
     answer: Answer
-    source: Range | None
+    sources: tuple[Range, ...] = ()
+    evidence: tuple[dict[str, Any], ...] = ()  # the answer's, each with its `file_path`
+
+    @property
+    def source(self) -> Range | None:
+        return self.sources[0] if self.sources else None
 
     def metadata(self) -> dict[str, Any]:
-        source = self.source
         return self.answer.metadata() | {
-            "relevance": source.relevance if source else None,
-            "had_text": bool(source and source.segment.text),
-            "citations": [source.segment.citation()] if source else [],
+            "evidence": list(self.evidence),
+            "relevance": self.source.relevance if self.source else None,
+            "had_text": any(item["source"] != "frames" for item in self.evidence),
+            "citations": [source.segment.citation() for source in self.sources],
         }
 
 
@@ -102,9 +64,11 @@ class LibraryQuestion:
         sources: SourceOptions,
         get_engine: Callable[[], Answerer],
         options: Mapping[str, Any],
+        intent_of: Callable[[str], Intent],
     ) -> None:
         self._question = question
         self._get_engine = get_engine
+        self._intent_of = intent_of
         self._given = {"on_low_confidence": ON_LOW_CONFIDENCE, **options}
         # They are checked here, since the engine is not asked if nothing is relevant.
         names = self._given.keys() - {"cancel", "on_progress"}
@@ -115,39 +79,76 @@ class LibraryQuestion:
         self._ranges = ranges(relevant)[: sources.max_ranges]
 
     def answer(self) -> Cited:
-        """A less relevant range is asked if it is a close rival, or no answer has been accepted."""
         if not self._ranges:
             return self._not_found()
-        asked: list[Cited] = []
-        for source in self._ranges:
-            if not self._is_rival(source) and any(c.answer.accepted is not False for c in asked):
-                break
-            try:
-                conversation = self._system + source.conversation(self._question)
-            except VideoError:
-                if not asked:  # a runner-up that has moved does not spoil the answer
-                    raise
-            else:
-                asked.append(source.cite(self._ask(conversation)))
-        best = max(asked, key=_support)
-        if best.source and self._is_unsure(best.source) and (best.answer.confidence or 0) < _LIKELY:
+        if together := self._read_together():
+            best = self._cite(self._ask(self._conversation(together)), together)
+        else:
+            best = _best_of(self._ask_each(), self._is_rival)
+        if self._is_a_guess(best):
             return self._not_found()
-        return Cited(gate.enforce(best.answer, self._options), best.source)
+        return replace(best, answer=gate.enforce(best.answer, self._options))
 
     def stream(self) -> Generator[Range | Streamed | Cited, None, None]:
-        """Yield the cited range, if any, then pieces of text, and last the whole answer."""
-        rivals = sum(map(self._is_rival, self._ranges))
-        # Text cannot stream while its answer may still lose to a rival or be rejected.
-        if rivals != 1 or gate.is_set(self._options) or self._is_unsure(self._ranges[0]):
+        """Yield the cited ranges, then pieces of text, and last the whole answer."""
+        if not self._can_stream():
             cited = self.answer()
-            yield from filter(None, (cited.source, cited.answer.text, cited))
+            yield from filter(None, (*cited.sources, cited.answer.text, cited))
             return
-        source = self._ranges[0]
-        conversation = self._system + source.conversation(self._question)
-        yield source
+        conversation = self._conversation(self._ranges[:1])
+        yield self._ranges[0]
         with closing(self._get_engine().stream(conversation, **self._given)) as items:
             for item in items:
-                yield source.cite(item) if isinstance(item, Answer) else item
+                yield self._cite(item, self._ranges[:1]) if isinstance(item, Answer) else item
+
+    def _can_stream(self) -> bool:
+        """Not while its answer may still lose to another, be rejected, or turn out a guess."""
+        if sum(map(self._is_rival, self._ranges)) != 1 or gate.is_set(self._options):
+            return False
+        best, *others = self._ranges
+        if best.relevance < self._sure_relevance or best.segment.all_text:
+            return False
+        return not others or self._intent_of(self._question).forms["whether"] < _MAY_BE
+
+    def _read_together(self) -> list[Range]:
+        """The ranges for a question about words, whose answer may join the lines of several."""
+        if not self._ranges[0].segment.all_text or self._intent_of(self._question).told < _MAY_BE:
+            return []
+        return [s for s in self._readable() if s.segment.all_text]
+
+    def _ask_each(self) -> list[Cited]:
+        """A less relevant range is asked if it is a close rival, or nothing has been found yet."""
+        asked: list[Cited] = []
+        for source in self._readable():
+            is_settled = any(c.answer.accepted is not False and not _says(c, 0) for c in asked)
+            if is_settled and not self._is_rival(source):
+                break
+            asked.append(self._cite(self._ask(self._conversation([source])), [source]))
+        return asked
+
+    def _readable(self) -> Iterator[Range]:
+        """A runner-up that has moved does not spoil the answer."""
+        yield self._ranges[0]
+        for source in self._ranges[1:]:
+            with suppress(VideoError):
+                source.video()
+                yield source
+
+    def _conversation(self, sources: Sequence[Range]) -> list[Message]:
+        videos = [source.video() for source in sources]
+        return [*self._system, Message("user", [*videos, self._question])]
+
+    def _cite(self, answer: Answer, shown: Sequence[Range]) -> Cited:
+        """Of several ranges, it cites those whose lines have the answer's new words."""
+        added = {words.stem(word.text) for word in words.new_words(answer.text, self._question)}
+        used = [item.video for item in answer.evidence if added & words.stems(item.text)]
+        cited = dict.fromkeys(used or [item.video for item in answer.evidence[:1]] or [0])
+        evidence = [
+            item.metadata() | {"file_path": shown[item.video].segment.file_path}
+            for item in answer.evidence
+            if item.video in cited
+        ]
+        return Cited(answer, tuple(shown[video] for video in cited), tuple(evidence))
 
     def _ask(self, conversation: Sequence[Message]) -> Answer:
         """The caller's `on_low_confidence` applies here, so no callback sees withheld text."""
@@ -160,9 +161,12 @@ class LibraryQuestion:
     def _is_rival(self, source: Range) -> bool:
         return source.relevance >= _RIVAL_SHARE * self._ranges[0].relevance
 
-    def _is_unsure(self, source: Range) -> bool:
-        """Ranges with text are exempt, because the confidence cannot judge what is said."""
-        return source.relevance < self._sure_relevance and not source.segment.text
+    def _is_a_guess(self, cited: Cited) -> bool:
+        """An unlikely answer that no line supports, or that is from a barely relevant range."""
+        confidence, trace = cited.answer.confidence or 0, cited.answer.trace
+        if trace and trace.grounds.told >= 0.5:
+            return confidence < _SUPPORTED
+        return cited.sources[0].relevance < self._sure_relevance and confidence < _LIKELY
 
     def _not_found(self) -> Cited:
         answer = Answer(
@@ -181,27 +185,35 @@ class LibraryQuestion:
         if self._options.on_low_confidence == "raise":
             message = "No segment of the videos is relevant to the question."
             raise LowConfidenceError(message, answer)
-        return Cited(answer, None)
+        return Cited(answer)
 
 
-def ranges(hits: Sequence[Hit]) -> list[Range]:
-    """Join adjacent hits into ranges. Keep the hits' order, which a reranker may have set."""
-    runs: list[list[Hit]] = []
-    for hit in sorted(hits, key=lambda hit: (hit.segment.file_path, hit.segment.start_s)):
-        run = runs[-1] if runs else []
-        if (
-            run
-            and hit.segment.file_path == run[0].segment.file_path
-            and hit.segment.start_s <= run[-1].segment.end_s
-            and hit.segment.end_s - run[0].segment.start_s <= _LONGEST_RANGE_S
-        ):
-            run.append(hit)
-        else:
-            runs.append([hit])
-    return [Range(tuple(run)) for run in sorted(runs, key=lambda run: min(map(hits.index, run)))]
+def _best_of(asked: Sequence[Cited], is_rival: Callable[[Range], bool]) -> Cited:
+    """A thing that one range shows is there, however sure another range is that it lacks it."""
+    yeses = [
+        cited
+        for cited in asked
+        if _says(cited, 1)
+        and (is_rival(cited.sources[0]) or gate.is_likely(cited.answer.confidence))
+    ]
+    best, *others = sorted(yeses or asked, key=_support, reverse=True)
+    # Each range that gives the same answer is cited.
+    same = [c for c in others if c.answer.accepted is not False and _agree(c.answer, best.answer)]
+    sources = tuple(source for cited in (best, *same) for source in cited.sources)
+    return Cited(best.answer, sources, tuple(e for cited in (best, *same) for e in cited.evidence))
+
+
+def _says(cited: Cited, verdict: int) -> bool:
+    answer = cited.answer
+    if answer.kind != "yes_no" or answer.trace is None:
+        return False
+    return (answer.winner if answer.trace.said is None else answer.trace.said) == verdict
+
+
+def _agree(one: Answer, other: Answer) -> bool:
+    return one.text.casefold().strip(" .") == other.text.casefold().strip(" .")
 
 
 def _support(cited: Cited) -> tuple[bool, float]:
-    assert cited.source
     confidence = cited.answer.confidence or 0
-    return cited.answer.accepted is not False, cited.source.relevance * confidence
+    return cited.answer.accepted is not False, cited.sources[0].relevance * confidence

@@ -12,7 +12,7 @@ from smartsight.media import Video
 from smartsight.models.auxiliary import IndexModels
 from smartsight.models.image_text import ImageTextEncoder
 from smartsight.options import IndexOptions
-from smartsight.timeline.segments import Segment, split
+from smartsight.timeline.segments import Segment, meanings_of, split, with_screen_text
 from smartsight.timeline.vectors import Vectors, embed_segments
 
 
@@ -26,6 +26,7 @@ class Job:
 class Embedded:
     segments: list[Segment]
     vectors: Vectors
+    meanings: list[Vectors | None]  # of each segment's lines
     weights: str  # the encoder's fingerprint
 
 
@@ -42,7 +43,7 @@ class Embedder:
             for job in jobs:
                 try:
                     yield self._embed(encoder, job, Control(cancel, self.on_progress))
-                except LoadError:  # the speech model is missing, so every video would fail
+                except LoadError:  # a model is missing, so every video would fail
                     raise
                 except VideoError as error:
                     yield job.entry, str(error)
@@ -57,10 +58,11 @@ class Embedder:
         entry = job.entry
         path = Path(entry.path)
         Video(path).content_digest()  # Ctrl-C can stop hashing here; `split` reuses the result
-        speech = {"speech": bool(entry.speech_model), "speech_model": entry.speech_model}
-        options = self.options.model_copy(update=speech | {"max_segment_s": entry.max_segment_s})
+        options = self.options.model_copy(update=entry.settings())
         pictured = split(path, job.subtitles, options, self.models, control)
         segments, vectors = embed_segments(encoder, pictured)
+        segments = with_screen_text(segments, options, self.models, control)
+        meanings = meanings_of(segments, self.models)
         segments[0].video()  # raises if the file was still being written
         entry = replace(entry, digest=segments[0].digest, stamp=segments[0].stamp)
-        return entry, Embedded(segments, vectors, encoder.fingerprint)
+        return entry, Embedded(segments, vectors, meanings, encoder.fingerprint)

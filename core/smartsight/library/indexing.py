@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -88,7 +89,7 @@ class Indexing:
                 self._changes.failed[entry.path] = outcome
             else:
                 check_weights(outcome.weights)
-                self._store.put(entry, outcome.segments, outcome.vectors)
+                self._store.put(entry, outcome.segments, outcome.vectors, outcome.meanings)
                 self._changes.added.append(entry.path)
                 self._on_saved()
             done += 1
@@ -128,10 +129,10 @@ class Indexing:
         facts = str(path), digest, stamp, stat.st_size, self._disks.name_of(stat.st_dev), subtitles
         alike = [twin for twin in twins if twin.digest == digest]
         for twin in sorted(alike, key=lambda twin: twin is not old):
-            wanted = Entry(*facts, *self._settings(twin))
+            wanted = Entry(*facts, **self._settings(twin))
             if _content(wanted) == _content(twin) and self._reuse(twin, wanted):
                 return None
-        return Job(Entry(*facts, *self._settings(old)), sidecar)
+        return Job(Entry(*facts, **self._settings(old)), sidecar)
 
     def _subtitles(self, path: Path) -> tuple[Path | None, str]:
         """Return the video's subtitle file and its digest. Report and skip a bad file."""
@@ -153,15 +154,15 @@ class Indexing:
             self._changes.skipped[str(unused)] = "its video has other subtitles"
         return sidecar, hashlib.sha256(sidecar.read_bytes()).hexdigest()
 
-    def _settings(self, before: Entry | None) -> tuple[float, str]:
-        """An option that is left out stays as it was for that video."""
-        kept: dict[str, object] = {}
-        if before:
-            kept["max_segment_s"] = before.max_segment_s
-            if before.speech_model:
-                kept |= {"speech": True, "speech_model": before.speech_model}
-        options = self._options.model_copy(update=kept | self._given)
-        return options.max_segment_s, options.speech_model if options.speech else ""
+    def _settings(self, before: Entry | None) -> dict[str, Any]:
+        """An entry's fields. An option that is left out stays as it was for that video."""
+        options = self._options.model_copy(
+            update=(before.settings() if before else {}) | self._given
+        )
+        return options.model_dump(include={"max_segment_s", "screen_text", "text_model"}) | {
+            "speech_model": options.speech_model if options.speech else "",
+            "language": options.language or "",
+        }
 
     def _reuse(self, twin: Entry, wanted: Entry) -> bool:
         if twin.path == wanted.path:
@@ -173,7 +174,8 @@ class Indexing:
             return False
         moved_from = twin.path if _is_missing(twin.path) else ""
         vectors = np.stack([row.vector for row in stored])
-        self._store.put(wanted, [row.segment for row in stored], vectors, moved_from)
+        meanings = [row.meanings for row in stored]
+        self._store.put(wanted, [row.segment for row in stored], vectors, meanings, moved_from)
         self._known.pop(moved_from, None)
         self._known[wanted.path] = wanted
         self._by_size[wanted.size].append(wanted)
@@ -206,8 +208,9 @@ def is_under(path: str, roots: Collection[Path]) -> bool:
 
 
 def _content(entry: Entry) -> tuple[object, ...]:
-    speech_model = "" if entry.subtitles else entry.speech_model  # subtitles come first
-    return entry.digest, entry.subtitles, entry.max_segment_s, speech_model
+    speech = () if entry.subtitles else (entry.speech_model, entry.language)  # subtitles come first
+    text = entry.screen_text, entry.text_model
+    return entry.digest, entry.subtitles, entry.max_segment_s, speech, text
 
 
 def _is_missing(path: str) -> bool:

@@ -12,9 +12,10 @@ from smartsight.base.workers import Workers
 from smartsight.engine import SmartSight
 from smartsight.errors import InputError, ModelError, StoreError
 from smartsight.keywords import AsyncLibraryKeywords, IndexKeywords, LibraryKeywords
-from smartsight.library.citing import Cited, Hit, LibraryQuestion, Range
+from smartsight.library.citing import Cited, LibraryQuestion
 from smartsight.library.indexing import Changes, Indexing, is_under
-from smartsight.library.nearest import InMemory, Mirror, Mirrored
+from smartsight.library.nearest import InMemory, Meanings, Mirror, Mirrored
+from smartsight.library.ranges import Hit, Range
 from smartsight.library.search import Where, ranked, spread_out
 from smartsight.library.store import Store
 from smartsight.media.sources import local_path
@@ -53,6 +54,9 @@ class Library:
         if recorded and recorded != self.options.encoder:
             self._accept_only_a_copy_of(recorded)
         self._index = Mirrored(self._store, mirror) if mirror else InMemory(self._store)
+        if "text_model" not in self.options.model_fields_set:
+            self.options.text_model = self._store.fact("text_model") or self.options.text_model
+        self._meanings = Meanings(self._store, self._models, self.options.text_model)
 
     def videos(self) -> list[str]:
         """The paths of the videos in the library."""
@@ -79,7 +83,10 @@ class Library:
         """
         indexing = Indexing(self._store, self.options, self._models, self._update_mirror)
         roots = [*map(_root, _paths(paths))]
-        return indexing.run(roots, runner, self._check_weights, on_progress, prune)
+        changes = indexing.run(roots, runner, self._check_weights, on_progress, prune)
+        if changes.added:
+            self._store.set_facts(text_model=self.options.text_model)
+        return changes
 
     def remove(self, paths: FilePath | Iterable[FilePath]) -> list[str]:
         """Forget these videos, or all in these folders. No file is touched."""
@@ -120,7 +127,7 @@ class Library:
         self._check_weights(encoder.fingerprint)
         vector = vectors.embed_query(encoder, query)
         where = where or (lambda _: True)
-        hits = ranked(self._store, self._index.nearest, query, vector, count, where)
+        hits = ranked(self._store, self._index.nearest, self._meanings, query, vector, count, where)
         return spread_out(hits, count) if spread else hits[:count]
 
     def ask(
@@ -142,7 +149,7 @@ class Library:
                 refusal, unless `on_low_confidence` says otherwise.
 
         Returns:
-            The answer, and the range that it is from.
+            The answer, and the ranges that it is from.
 
         Example:
             >>> library.ask("What color is the car?", engine, min_confidence=0.7).metadata()
@@ -157,7 +164,7 @@ class Library:
         where: Where | None = None,
         **options: Unpack[LibraryKeywords],
     ) -> Generator[Range | Streamed | Cited, None, None]:
-        """Like `ask`, but yield the cited range, pieces of text, and last what `ask` returns."""
+        """Like `ask`, but yield the cited ranges, pieces of text, and last what `ask` returns."""
         yield from self._question(question, engine, where, options).stream()
 
     async def aask(
@@ -179,6 +186,7 @@ class Library:
         self._workers = Workers()
         if isinstance(self._index, InMemory):
             self._index = InMemory(self._store)
+        self._meanings = Meanings(self._store, self._models, self.options.text_model)
         gc.collect()
 
     def __enter__(self) -> Self:
@@ -199,7 +207,7 @@ class Library:
         get_engine: Any = (lambda: engine) if isinstance(engine, SmartSight) else engine
         # The hits are not spread out, because neighbours join into one range.
         hits = self.search(question, sources.similarity_top_k, where, spread=False)
-        return LibraryQuestion(question, hits, sources, get_engine, given)
+        return LibraryQuestion(question, hits, sources, get_engine, given, self._models.intent)
 
     def _update_mirror(self) -> None:
         if isinstance(self._index, Mirrored):

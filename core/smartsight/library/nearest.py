@@ -10,7 +10,14 @@ import numpy as np
 import torch
 
 from smartsight.library.store import Store, Stored
+from smartsight.models.auxiliary import IndexModels
+from smartsight.timeline.lines import relevance_of_meaning
 from smartsight.timeline.vectors import Vectors
+
+# A question about words may be met by a line in other words. A description of a scene should not
+# be met by a caption that happens to be on screen.
+_TOLD_SHIFT = 0.1
+_BLOCK = 8192  # lines that are widened from half precision at a time
 
 
 class Mirror(Protocol):
@@ -90,3 +97,34 @@ class Mirrored:
             last = self._store.segments_of(key)[-1]
             return last.id in self._mirror.nearest(np.array(last.vector), 100, key)
         return False
+
+
+class Meanings:
+    """The lines of speech and screen text, by their meaning. They are always held in memory."""
+
+    def __init__(self, store: Store, models: IndexModels, text_model: str) -> None:
+        self._store = store
+        self._models = models
+        self._text_model = text_model
+        self._lock = threading.Lock()
+        self._version: tuple[int, int] | None = None
+
+    def relevances(self, query: str, count: int) -> dict[str, float]:
+        """By their ids, the segments with the `count` closest lines, best first."""
+        with self._lock:
+            if (version := self._store.version()) != self._version:
+                self._ids, self._vectors = self._store.all_meanings(self._text_model)
+                self._version = version
+            ids, vectors = self._ids, torch.from_numpy(self._vectors)
+        if not len(ids):  # then the sentence encoder is not even loaded
+            return {}
+        meaning = torch.from_numpy(self._models.sentence_encoder().meanings([query])[0])
+        cosines = torch.cat([block.float() @ meaning for block in vectors.split(_BLOCK)])
+        cosines += _TOLD_SHIFT * (2 * self._models.intent(query).told - 1)
+        values, places = cosines.topk(min(count, len(cosines)))
+        found: dict[str, float] = {}
+        for id_, relevance in zip(
+            ids[places.numpy()], relevance_of_meaning(values.numpy()), strict=True
+        ):
+            found.setdefault(id_.decode(), float(relevance))
+        return found

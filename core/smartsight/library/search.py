@@ -5,16 +5,19 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from smartsight.library.citing import Hit
+from smartsight.library.nearest import Meanings
+from smartsight.library.ranges import Hit
 from smartsight.library.store import Store, Stored
-from smartsight.models.image_text import ImageTextEncoder
+from smartsight.models.auxiliary import IndexModels
 from smartsight.timeline import terms, vectors
+from smartsight.timeline.lines import relevance_of_meaning
 from smartsight.timeline.segments import Segment
 from smartsight.timeline.vectors import Vectors
 
 Where = Callable[[Segment], bool]
 
-_CANDIDATES_PER_HIT = 12  # from each of the two searches
+_CANDIDATES_PER_HIT = 12  # from each of the three searches
+_LINES_PER_CANDIDATE = 50
 _TELLING_SHARE = 0.2  # of the weight of the query's most telling term
 _CLOSE_S = 20
 
@@ -22,6 +25,7 @@ _CLOSE_S = 20
 def ranked(
     store: Store,
     nearest_to: Callable[[Vectors, int], list[str]],
+    meanings: Meanings,
     query: str,
     vector: Vectors,
     count: int,
@@ -35,11 +39,13 @@ def ranked(
     least = _TELLING_SHARE * max(wanted.values(), default=0)
     telling = {term: count for term, count in counts.items() if wanted[term] >= least}
 
+    usual = _CANDIDATES_PER_HIT * max(count, 5)
+    meant = meanings.relevances(query, _LINES_PER_CANDIDATE * usual)
+
     def candidates() -> list[Stored]:
-        usual = _CANDIDATES_PER_HIT * max(count, 5)
         for depth in (usual, 8 * usual):
             nearest = nearest_to(vector, depth)
-            ids = dict.fromkeys(nearest + store.saying(telling, depth))
+            ids = dict.fromkeys(nearest + store.saying(telling, depth) + [*meant][:depth])
             found = [stored for stored in store.segments(ids) if where(stored.segment)]
             if len({stored.id for stored in found} & {*nearest}) >= count or len(nearest) < depth:
                 return found
@@ -49,16 +55,25 @@ def ranked(
     rarity = terms.rarities(counts, texts)
     seen = vectors.relevance(np.array([stored.vector @ vector for stored in found], np.float32))
     return _best_first(
-        Hit(stored.id, stored.segment, _either(chance, wanted, rarity, stored.segment.text))
+        Hit(
+            stored.id,
+            stored.segment,
+            _either(chance, meant.get(stored.id, 0), wanted, rarity, stored.segment),
+        )
         for stored, chance in zip(found, seen.tolist(), strict=True)
     )
 
 
-def relevance_of(query: str, segment: Segment, encoder: ImageTextEncoder) -> float:
+def relevance_of(query: str, segment: Segment, models: IndexModels) -> float:
     """Score a segment that no library has scored, by reading and embedding its frames."""
+    encoder = models.encoder()
     [vector] = vectors.embed_ranges(encoder, [segment])
     seen = float(vectors.relevance(vector @ vectors.embed_query(encoder, query)))
-    return _either(seen, terms.query_terms(query), {}, segment.text)
+    meant = 0.0
+    if lines := segment.lines():
+        meaning, *others = models.sentence_encoder().meanings([query, *lines])
+        meant = float(relevance_of_meaning(np.stack(others) @ meaning).max())
+    return _either(seen, meant, terms.query_terms(query), {}, segment)
 
 
 def _best_first(hits: Iterable[Hit]) -> list[Hit]:
@@ -82,6 +97,9 @@ def spread_out(hits: Iterable[Hit], count: int) -> list[Hit]:
     return _best_first((apart + close)[:count])
 
 
-def _either(seen: float, query: dict[str, float], rarity: dict[str, float], text: str) -> float:
-    """A segment is relevant if its frames are, or its text is."""
-    return 1 - (1 - seen) * (1 - terms.relevance(query, rarity, terms.terms(text)))
+def _either(
+    seen: float, meant: float, query: dict[str, float], rarity: dict[str, float], segment: Segment
+) -> float:
+    """A segment is relevant if its frames are, or its text is, by its meaning or its words."""
+    by_word = terms.relevance(query, rarity, terms.terms(segment.all_text))
+    return 1 - (1 - seen) * (1 - max(meant, by_word))

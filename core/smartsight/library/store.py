@@ -6,6 +6,7 @@ import uuid
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import astuple, dataclass, field
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -33,9 +34,16 @@ _TABLES = (
     "CREATE VIRTUAL TABLE said_terms USING fts5vocab (said, row)",
     "CREATE TABLE dropped (key TEXT PRIMARY KEY)",  # videos that a mirror may still hold
 )
+# A store gains these with the first video that is added to it. Until then they read as empty.
+_TEXT_TABLES = (
+    "video_texts (video TEXT PRIMARY KEY, language TEXT, screen_text INTEGER, text_model TEXT)",
+    "segment_texts (segment INTEGER PRIMARY KEY, screen TEXT, lines INTEGER, meanings BLOB)",
+)
+_HAS_TEXT_TABLES = "SELECT 1 FROM sqlite_master WHERE name = 'segment_texts'"
 _INSERT_TERMS = "INSERT INTO said (rowid, terms) VALUES (?, ?)"
-_SELECT_SEGMENTS = """SELECT id, path, start_s, end_s, text, digest, stamp, vector
-    FROM segments JOIN videos ON video = key"""
+_SELECT_SEGMENTS = """SELECT id, path, start_s, end_s, text, digest, stamp, coalesce(screen, ''),
+    vector, lines, meanings FROM segments JOIN videos ON video = key
+    LEFT JOIN segment_texts ON segment = segments.number"""
 
 
 @dataclass(frozen=True)
@@ -51,6 +59,22 @@ class Entry:
     max_segment_s: float
     speech_model: str  # if speech was asked for
     key: str = field(default_factory=lambda: str(uuid.uuid4()))
+    language: str = ""
+    screen_text: bool = False
+    text_model: str = ""  # none if its text is searched by word only
+
+    def settings(self) -> dict[str, Any]:
+        """The `IndexOptions` that it was made with, as far as they were chosen."""
+        settings: dict[str, Any] = {"max_segment_s": self.max_segment_s}
+        if self.speech_model:
+            settings |= {"speech": True, "speech_model": self.speech_model}
+        if self.text_model:  # before there was one, speech was off unless it was asked for
+            settings |= {
+                "speech": bool(self.speech_model),
+                "language": self.language or None,
+                "screen_text": bool(self.screen_text),
+            }
+        return settings
 
 
 @dataclass(frozen=True)
@@ -58,6 +82,7 @@ class Stored:
     id: str
     segment: Segment
     vector: Vectors
+    meanings: Vectors | None = None  # of its lines of speech and screen text
 
 
 class Store:
@@ -86,7 +111,11 @@ class Store:
             database.executemany("REPLACE INTO facts VALUES (?, ?)", facts.items())
 
     def entries(self) -> list[Entry]:
-        rows = self._select("SELECT * FROM videos ORDER BY number")
+        rows = self._select(
+            """SELECT videos.*, coalesce(language, ''), coalesce(screen_text, 0),
+            coalesce(text_model, '') FROM videos LEFT JOIN video_texts ON video = key
+            ORDER BY number"""
+        )
         return [Entry(os.fsdecode(path), *rest) for _, path, *rest in rows]
 
     def keys_after(self, number: int) -> list[tuple[int, str]]:
@@ -95,22 +124,39 @@ class Store:
         return self._select(query, number)
 
     def put(
-        self, entry: Entry, segments: Sequence[Segment], vectors: Vectors, moved_from: str = ""
+        self,
+        entry: Entry,
+        segments: Sequence[Segment],
+        vectors: Vectors,
+        meanings: Sequence[Vectors | None] = (),
+        moved_from: str = "",
     ) -> None:
         """Store a video, replacing whatever was at its path or at `moved_from`."""
-        with self._connected("IMMEDIATE") as database:
+        with self._connected("IMMEDIATE", adds_text=True) as database:
             for path in filter(None, (entry.path, moved_from)):
                 self._drop(database, path)
-            fields = os.fsencode(entry.path), *astuple(entry)[1:]
+            *fields, language, screen_text, text_model = astuple(entry)
+            fields[0] = os.fsencode(entry.path)
             database.execute("INSERT INTO videos VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)", fields)
-            for segment, vector in zip(segments, vectors, strict=True):
-                row = [str(uuid.uuid4()), entry.key, segment.start_s, segment.end_s, segment.text]
+            texts = entry.key, language, screen_text, text_model
+            database.execute("INSERT INTO video_texts VALUES (?, ?, ?, ?)", texts)
+            for segment, vector, lines in zip_longest(segments, vectors, meanings):
+                row: list[object] = [
+                    str(uuid.uuid4()),
+                    entry.key,
+                    segment.start_s,
+                    segment.end_s,
+                    segment.text,
+                ]
                 number = database.execute(
                     "INSERT INTO segments VALUES (NULL, ?, ?, ?, ?, ?, ?)",
                     [*row, vector.astype("<f4").tobytes()],
                 ).lastrowid
-                if segment.text:
-                    database.execute(_INSERT_TERMS, [number, " ".join(terms(segment.text))])
+                if segment.all_text:
+                    database.execute(_INSERT_TERMS, [number, " ".join(terms(segment.all_text))])
+                if lines is not None:
+                    row = [number, segment.screen, len(lines), lines.astype("<f2").tobytes()]
+                    database.execute("INSERT INTO segment_texts VALUES (?, ?, ?, ?)", row)
 
     def drop(self, path: str) -> None:
         with self._connected("IMMEDIATE") as database:
@@ -156,6 +202,17 @@ class Store:
                 vectors[at] = np.frombuffer(blob, "<f4")
         return ids, vectors
 
+    def all_meanings(self, text_model: str) -> tuple[NDArray[np.bytes_], NDArray[np.float16]]:
+        """Return the meaning of every line that this model read, and the id of its segment."""
+        rows = self._select(
+            """SELECT id, lines, meanings FROM segment_texts JOIN segments ON segment = number
+            JOIN video_texts USING (video) WHERE text_model = ? AND lines > 0""",
+            text_model,
+        )
+        ids = np.array([id_ for id_, lines, _ in rows for _ in range(lines)], "S36")
+        values = np.frombuffer(bytearray().join(blob for *_, blob in rows), "<f2")
+        return ids, values.reshape(len(ids), -1 if rows else 0)
+
     def term_counts(self, wanted: Collection[str]) -> tuple[dict[str, int], int]:
         """How many segments have each term, and how many have any text."""
         query = "SELECT coalesce(sum(doc), 0) FROM said_terms WHERE term = ?"
@@ -193,7 +250,10 @@ class Store:
 
     def _index_text_again(self) -> None:
         with self._connected("IMMEDIATE") as database:
-            texts = database.execute("SELECT number, text FROM segments WHERE text != ''")
+            texts = database.execute(
+                """SELECT number, text || ' ' || coalesce(screen, '') AS words FROM segments
+                LEFT JOIN segment_texts ON segment = number WHERE words != ' '"""
+            )
             rows = [(number, " ".join(terms(text))) for number, text in texts]
             database.execute("DELETE FROM said")
             database.executemany(_INSERT_TERMS, rows)
@@ -205,6 +265,8 @@ class Store:
         for key in found.fetchall():
             numbers = "SELECT number FROM segments WHERE video = ?"
             database.execute(f"DELETE FROM said WHERE rowid IN ({numbers})", key)
+            database.execute(f"DELETE FROM segment_texts WHERE segment IN ({numbers})", key)
+            database.execute("DELETE FROM video_texts WHERE video = ?", key)
             database.execute("DELETE FROM segments WHERE video = ?", key)
             database.execute("DELETE FROM videos WHERE key = ?", key)
             unmirrored = "SELECT 1 FROM facts WHERE name = 'mirrored' AND value = 'no'"
@@ -215,12 +277,17 @@ class Store:
             return database.execute(query, values).fetchall()
 
     @contextmanager
-    def _connected(self, lock: str = "DEFERRED") -> Iterator[sqlite3.Connection]:
+    def _connected(
+        self, lock: str = "DEFERRED", adds_text: bool = False
+    ) -> Iterator[sqlite3.Connection]:
         """Open a connection for one transaction."""
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             with closing(sqlite3.connect(self.path, timeout=60, isolation_level=None)) as database:
                 database.execute(f"BEGIN {lock}")
+                if not database.execute(_HAS_TEXT_TABLES).fetchone():
+                    for table in _TEXT_TABLES:
+                        database.execute(f"CREATE {'' if adds_text else 'TEMP'} TABLE {table}")
                 yield database
                 database.execute("COMMIT")
         except (sqlite3.DatabaseError, OSError) as error:
@@ -229,5 +296,6 @@ class Store:
 
 
 def _stored(row: Sequence[Any]) -> Stored:
-    id_, path, *fields, blob = row
-    return Stored(id_, Segment(os.fsdecode(path), *fields), np.frombuffer(blob, "<f4"))
+    id_, path, *fields, vector, lines, blob = row
+    meanings = np.frombuffer(blob, "<f2").reshape(lines, -1).astype(np.float32) if lines else None
+    return Stored(id_, Segment(os.fsdecode(path), *fields), np.frombuffer(vector, "<f4"), meanings)

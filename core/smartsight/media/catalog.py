@@ -2,10 +2,12 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from smartsight.base.files import user_path
 from smartsight.errors import InputError, VideoError
+from smartsight.media.url import Url
 from smartsight.media.video import Video, VideoSource
 
 _ENDINGS = """3g2 3gp asf avi dv f4v flv gif ivf m2ts m4v mkv mov mp4 mpeg mpg mts mxf nut ogv qt rm
@@ -48,6 +50,15 @@ class Catalog:
             videos = (f for f in files_under(self._root) if f.suffix.lower() in VIDEO_SUFFIXES)
             names = (file.relative_to(self._root).as_posix() for file in videos)
             yield from filter(self._file, names)
+
+    def with_length(self, name: str) -> str:
+        """As in "hall (303 s)". A URL or a bad file has only its name."""
+        with suppress(VideoError):
+            if not isinstance((video := self.get(name)).source, Url):
+                start_s, end_s, _ = video.extent()
+                span = f"from {start_s:.0f} to {end_s:.0f}" if start_s else f"{end_s:.0f}"
+                return f"{name} ({span} s)"
+        return name
 
     def get(self, name: str, start_s: float | None = None, end_s: float | None = None) -> Video:
         """Return the named video. The range is clipped to the one it was registered with."""

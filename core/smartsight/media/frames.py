@@ -2,7 +2,7 @@
 
 import base64
 import io
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,6 +30,16 @@ class Frames:
         pictures = (Image.fromarray(self.pixels[place]) for place in places)
         squares = (picture.resize((224, 224), reducing_gap=3) for picture in pictures)
         return np.stack([np.asarray(square) for square in squares])
+
+    def as_sheet(self) -> "Frames":
+        """Up to four frames in one picture, two by two. It costs a model as much as one frame."""
+        height, width = (max(side // 2, 1) for side in self.pixels.shape[1:3])
+        places = np.linspace(0, len(self.pixels) - 1, 4).round().astype(int)
+        pictures = (Image.fromarray(self.pixels[at]).resize((width, height)) for at in places)
+        tiles = np.stack([np.asarray(picture) for picture in pictures])
+        sheet = tiles.reshape(2, 2, height, width, 3).swapaxes(1, 2)
+        time_s = float(np.mean(self.times_s))
+        return replace(self, pixels=sheet.reshape(1, 2 * height, 2 * width, 3), times_s=(time_s,))
 
     def preview(self, time_s: float) -> str:
         """The frame nearest to a time, as a small JPEG in base64."""

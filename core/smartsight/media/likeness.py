@@ -10,6 +10,7 @@ Picture = NDArray[np.uint8]
 
 _FINE_SIDE = 192
 _NOISE = 10  # of 255; ordinary compression stays below it, and one small digit at 1080p does not
+_CAMERA_NOISE = 16
 
 
 def still_since(steps: Sequence[Picture]) -> list[int]:
@@ -25,6 +26,13 @@ def still_since(steps: Sequence[Picture]) -> list[int]:
         is_same = first.shape == now.shape and abs(first.astype(np.int16) - now).max() <= _NOISE
         since.append(since[-1] if is_same else index)
     return since
+
+
+def share_changed(before: Picture, after: Picture) -> float:
+    """The share of two thumbnails' pixels that differ by more than noise and a flicker of light."""
+    difference = after.astype(np.int16) - before
+    flicker = np.clip(difference.mean(dtype=np.float32), -_NOISE, _NOISE)
+    return float((abs(difference - flicker) > _CAMERA_NOISE).mean())
 
 
 def _shrunk(picture: Picture) -> Picture:

@@ -1,6 +1,7 @@
 """Decoding a file's frames with PyAV."""
 
 import heapq
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain
@@ -73,8 +74,10 @@ class Reader:
                 raise VideoError(f"it is damaged near {time_s:.2f} s")
             yield self.display.picture(shown[1])
 
-    def scan(self, step_s: float) -> Iterator[tuple[float, av.VideoFrame]]:
-        """The whole video in order, as frames about `step_s` apart, each with its time.
+    def scan(
+        self, step_s: float, start_s: float = 0, end_s: float = math.inf
+    ) -> Iterator[tuple[float, av.VideoFrame]]:
+        """A range of the video in order, as frames about `step_s` apart, each with its time.
 
         The deblocking filter is skipped for speed, so use the frames only scaled down.
         """
@@ -86,8 +89,13 @@ class Reader:
             return not length or time_s(stamp) // step_s != time_s(stamp - length) // step_s
 
         latest = -1.0
-        for stamp, frame in self._seek(self.timeline.on_screen(0), wanted):
-            if (step := time_s(stamp) // step_s) > latest:
+        first = self.timeline.on_screen(start_s)
+        for stamp, frame in self._seek(
+            first, lambda *packet: packet[0] == first or wanted(*packet)
+        ):
+            if time_s(stamp) >= end_s and latest >= 0:
+                return
+            if stamp >= first and (step := time_s(stamp) // step_s) > latest:
                 latest = step
                 yield time_s(stamp), frame
         if latest < 0 or (self._has_failed and latest * step_s < self.timeline.duration_s - 2):

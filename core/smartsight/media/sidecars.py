@@ -1,5 +1,6 @@
 """Which subtitle file goes with a video, by their names."""
 
+import os
 import re
 import unicodedata
 from collections import defaultdict
@@ -26,13 +27,23 @@ class Sidecars:
         """Best first: one with no language, English, other languages, and last forced ones."""
         if video.parent not in self._folders:
             self._folders[video.parent] = _by_video([file.name for file in video.parent.iterdir()])
-        named = self._folders[video.parent]
-        found = {*named[_folded(video.name)], *named[_folded(video.stem)]}
-        return [video.with_name(name) for _, name in sorted(found)]
+        return _best_first(video, self._folders[video.parent])
+
+
+def sidecars_of(video: Path) -> list[Path]:
+    """As `Sidecars.of`, and quicker for one video in a large folder."""
+    stem = _folded(video.stem)
+    names = [name for name in os.listdir(video.parent) if _folded(name).startswith(stem)]  # noqa: PTH208
+    return _best_first(video, _by_video(names))
 
 
 def is_forced(sidecar: Path) -> bool:
     return "forced" in _tags(_folded(sidecar.stem))[1:][-2:]
+
+
+def _best_first(video: Path, named: dict[str, list[tuple[int, str]]]) -> list[Path]:
+    found = {*named[_folded(video.name)], *named[_folded(video.stem)]}
+    return [video.with_name(name) for _, name in sorted(found)]
 
 
 def _by_video(names: list[str]) -> dict[str, list[tuple[int, str]]]:

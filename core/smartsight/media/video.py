@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,12 +23,32 @@ from smartsight.media.medium import Medium
 from smartsight.media.reader import open_reader
 from smartsight.media.sources import File, Source, describe, resolve
 from smartsight.media.stills import FrameFiles
+from smartsight.media.subtitles import Cue
 
 VideoSource = (
     str | os.PathLike[str] | bytes | IO[bytes] | NDArray[np.uint8] | Sequence[Any] | Frames
 )
 
 _Read = Callable[[Sequence[int]], Iterator[NDArray[np.uint8]]]
+
+
+class Extent(NamedTuple):
+    """A video's range in seconds, cut to the video's end."""
+
+    start_s: float
+    end_s: float
+    duration_s: float  # of the whole video
+
+    @property
+    def length_s(self) -> float:
+        return self.end_s - self.start_s
+
+
+class Words(NamedTuple):
+    """What is said and what is written on screen."""
+
+    speech: Sequence[Cue]
+    screen: Sequence[Cue]
 
 
 class Video(Medium):
@@ -51,7 +71,8 @@ class Video(Medium):
     ) -> None:
         self._sampled = source if isinstance(source, Frames) else None
         self.source = resolve(source.pixels if isinstance(source, Frames) else source)
-        self._held: tuple[Hashable, Frames] | None = None
+        self._held: tuple[tuple[Hashable, ...], Frames] | None = None
+        self.words: Words | None = None  # if they are known already, as a library knows them
         self.start_s = _number("start_s", start_s) or 0.0
         self.end_s = _number("end_s", end_s)
         self.fps = _number("fps", fps)
@@ -89,7 +110,56 @@ class Video(Medium):
         ends = [end for end in (self.end_s, _number("end_s", end_s)) if end is not None]
         start_s = max(self.start_s, _number("start_s", start_s) or 0)
         end_s = min(ends, default=None)
-        return Video(self._sampled or self.source, start_s=start_s, end_s=end_s, fps=self.fps)
+        part = Video(self._sampled or self.source, start_s=start_s, end_s=end_s, fps=self.fps)
+        return part.with_words(self.words)
+
+    def with_words(self, words: Words | None) -> "Video":
+        """A copy whose speech and screen text are these, so that they are not read again."""
+        known = copy.copy(self)
+        known.words = words
+        return known
+
+    @property
+    def is_sampled(self) -> bool:
+        """Whether its source is `Frames`, which someone has already chosen."""
+        return self._sampled is not None
+
+    def extent(self, control: Control | None = None) -> Extent:
+        """Return the range and the video's length. No frame is decoded."""
+        if given := self._sampled:
+            margin_s = (given.span_s - (given.times_s[-1] - given.times_s[0])) / 2
+            start_s = max(given.times_s[0] - max(margin_s, 0), 0)
+            return Extent(start_s, max(start_s + given.span_s, given.times_s[-1]), given.duration_s)
+        if self._held and self._held[0][-1] == self.stamp():
+            held = self._held[1]
+            return Extent(self.start_s, self.start_s + held.span_s, held.duration_s)
+        with self._naming_errors(), self._opened(control or Control(), None) as (timeline, _):
+            _, span_s = timeline.pick(1, self.start_s, self.end_s)
+            return Extent(self.start_s, self.start_s + span_s, timeline.duration_s)
+
+    def scan(
+        self, step_s: float, control: Control, longest_side: int
+    ) -> Iterator[tuple[float, NDArray[np.uint8]]]:
+        """Yield the range's frames about `step_s` apart, each with its time, in one pass."""
+        start_s, end_s, _ = self.extent(control)
+        source = self._local(control)
+        if isinstance(source, File):
+            with self._naming_errors(), open_reader(source, control, longest_side) as reader:
+                for time_s, frame in reader.scan(step_s, start_s, end_s):
+                    yield max(time_s, start_s), reader.display.picture(frame)
+            return
+        with self._naming_errors(), self._opened(control, None) as (timeline, read):
+            keys = sorted({*map(timeline.on_screen, np.arange(start_s, end_s, step_s).tolist())})
+            for key, picture in zip(keys, read(keys), strict=True):
+                control.raise_if_stopped()
+                yield max(timeline.time_s(key), start_s), picture
+
+    def pictures_at(
+        self, times_s: Sequence[float], control: Control, longest_side: int
+    ) -> Iterator[NDArray[np.uint8]]:
+        """Yield the frame that is on screen at each of these ascending times."""
+        with self._naming_errors(), self._opened(control, longest_side) as (timeline, read):
+            yield from read([timeline.on_screen(time_s) for time_s in times_s])
 
     def check(self) -> None:
         """Raise `VideoError` unless a local source opens as a video. Reads the header only."""

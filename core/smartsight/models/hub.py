@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import huggingface_hub as hub
 from huggingface_hub.errors import HfHubHTTPError, HFValidationError
 
-from smartsight.base.threads import in_background
+from smartsight.base.threads import Lock, in_background
 from smartsight.errors import LoadError
 
 T = TypeVar("T")
@@ -19,6 +19,8 @@ _WAIT_WITH_A_COPY_S = 3
 _WAIT_WITHOUT_A_COPY_S = 10
 _REMEMBER_S = 60  # so that a command with several models waits once
 
+# While it loads a model, transformers patches PyTorch for the whole process.
+one_load_at_a_time = Lock()
 _failed_at: dict[str, float] = {}  # by the hub's address
 
 

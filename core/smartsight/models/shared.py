@@ -16,6 +16,7 @@ from smartsight.base.threads import Lock
 from smartsight.errors import InputError
 from smartsight.models import loading
 from smartsight.models.auxiliary import AuxiliaryModels
+from smartsight.models.hub import one_load_at_a_time
 from smartsight.models.model import VideoModel
 from smartsight.models.rounding import rounding_for
 from smartsight.options import LoadOptions
@@ -24,7 +25,6 @@ from smartsight.runtime.backends import BACKENDS, Rounding, backend_for, choose_
 from smartsight.runtime.decoder import Decoder
 
 _loaded: "WeakValueDictionary[tuple[object, ...], SharedModel]" = WeakValueDictionary()
-_loading = Lock()
 
 
 class SharedModel:
@@ -100,7 +100,7 @@ def share(
     dtype = choose_dtype(options.dtype, device)
     others = options.model_dump(exclude={"device", "cache_bytes", "token"}).values()
     key = name, loading.last_changed(name), BACKENDS[device.type], device, *others
-    with _loading.held():
+    with one_load_at_a_time.held():
         if (shared := _loaded.get(key)) is None:
             shared = _prepare(loading.load(name, device, dtype, options.for_hub()), options)
             _loaded[key] = shared

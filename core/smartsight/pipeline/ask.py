@@ -7,24 +7,27 @@ from smartsight.confidence import gate
 from smartsight.confidence.assess import assess
 from smartsight.pipeline.call import Call
 from smartsight.pipeline.encode import encode
-from smartsight.pipeline.evidence import gather_evidence
+from smartsight.pipeline.evidence import with_evidence
 from smartsight.pipeline.measure import measure
 from smartsight.pipeline.probes import ModelProbes
 from smartsight.pipeline.read_off import read_off
 from smartsight.pipeline.reply import Partial, to_answer
 from smartsight.pipeline.sample import candidates_of, finish, sample
 from smartsight.pipeline.select import Selection, select
+from smartsight.pipeline.shown import frames_by_attempt
 from smartsight.pipeline.sizing import refuse_if_far_too_long
+from smartsight.pipeline.trim import trimmed
 
 
 def ask(call: Call) -> Generator[Partial | Answer, None, None]:
     """Yield the text so far, if the call streams, and last the answer with the gate's verdict."""
     refuse_if_far_too_long(call)
     attempts: list[Answer] = []
-    # 1. Evidence: each attempt samples different frames.
-    for evidence in gather_evidence(call):
+    # 1. Evidence: the ranges and lines that bear on the question. Each attempt has other frames.
+    call = with_evidence(call)
+    for frames in frames_by_attempt(call):
         with call.model_lock:
-            context = encode(call, evidence)
+            context = encode(call, frames)
             probes = ModelProbes(context)
             if call.is_read_off:
                 # A choice or a verdict is read off the next token, so nothing is sampled.
@@ -37,6 +40,7 @@ def ask(call: Call) -> Generator[Partial | Answer, None, None]:
                     # 4. Select: only the winner is written to its end.
                     selection = select(samples.completions, call, probes)
                     reply = yield from finish(samples, selection)
+                reply = trimmed(reply, call) if call.plan.grounds.by_words else reply
             # 5. Measure: side questions and attention become plain numbers.
             trace = measure(reply, context, probes, earlier=attempts)
         # 6. Assess: a pure function turns those into a confidence.
@@ -49,11 +53,11 @@ def ask(call: Call) -> Generator[Partial | Answer, None, None]:
 
 
 def ask_for_all(call: Call) -> Generator[tuple[Candidate, ...], None, None]:
-    """The first three steps alone: yield the candidates, with none chosen or judged."""
+    """Yield the candidates on even frames, with none chosen or judged."""
     refuse_if_far_too_long(call)
-    evidence = next(gather_evidence(call))
+    frames = next(frames_by_attempt(call))
     with call.model_lock:
-        context = encode(call, evidence)
+        context = encode(call, frames)
         with sample(context, context.prefill(call.prompt), attempt=0) as samples:
             candidates = candidates_of(samples, Selection(0, {}))
     yield candidates

@@ -17,8 +17,8 @@ from smartsight.models.prompt import build_prompt, check_fits
 from smartsight.pipeline import features
 from smartsight.pipeline.call import Call
 from smartsight.pipeline.context import Context
-from smartsight.pipeline.evidence import Shown
 from smartsight.pipeline.features import Encoded, EncodedVideo
+from smartsight.pipeline.shown import Shown
 from smartsight.pipeline.sizing import lay_out, longest_prompt
 from smartsight.runtime.grammar import Grammar
 from smartsight.scoring import measure_motion

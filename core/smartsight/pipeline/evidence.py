@@ -1,92 +1,176 @@
-"""Which frames the model is shown. Reading them does not need the model's lock."""
+"""Finding the evidence for a question: which frames and lines the model is to be shown."""
 
-import copy
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
-from smartsight.media import Frames, Image, Video
-from smartsight.media.identity import pixels_digest
-from smartsight.media.url import Url
-from smartsight.messages import media_in
-from smartsight.pipeline import features
+from smartsight.media import Video
+from smartsight.pipeline import quoting, times
 from smartsight.pipeline.call import Call
+from smartsight.pipeline.plan import SHORT_S, Plan, Replies, View
+from smartsight.pipeline.question import Question, understand
+from smartsight.pipeline.search import Search, narrowed
+from smartsight.pipeline.shown import fetch_media
+from smartsight.timeline.timeline import Timeline
+from smartsight.timeline.windows import count_scenes
+from smartsight.trace import Grounds
 
-LONGEST_SIDE = 1920  # no family looks at more, and 4K frames would take four times the memory
-# Each attempt moves the frames by this share of their spacing. The golden ratio never comes back to
-# a place, and always lands in the widest gap.
-_SHIFT = (5**0.5 - 1) / 2
-
-
-@dataclass
-class Shown:
-    """A video's frames, or an image."""
-
-    digest: str  # equal digests mean equal features
-    pixels: Frames | NDArray[np.uint8] | None  # None where the cache has the features
-
-
-@dataclass(frozen=True)
-class _KnownDigest:
-    """It spares decoding a file again only to learn that its frames are the same."""
-
-    digest: str
-    nbytes: int = 1024
+# Frames this far apart are what the profiles were fitted on: eight, over about half a minute.
+_SECONDS_PER_FRAME = 4
+_FEW_SCENES = 3  # with fewer, SigLIP cannot tell the windows apart
+_RIVAL = 1.5  # log-odds: a window this close to the best match is shown too
+_MOST_VIEWS = 4
+_VERDICTS = Replies("No.", "Yes.", is_verdict=True)
 
 
-def gather_evidence(call: Call) -> Iterator[list[Shown]]:
-    """The evidence for each attempt in turn, in the conversation's order.
+def with_evidence(call: Call) -> Call:
+    """The call with its plan. The paper's method, and a short silent clip, get even frames."""
+    timelines = timelines_of(call)
+    even = Plan(
+        extents=tuple(timeline.extent for timeline in timelines),
+        grounds=Grounds(coverage=min((_seen_share(call, t) for t in timelines), default=1)),
+    )
+    if not timelines or not looks_for_evidence(call):
+        return replace(call, plan=even)
+    is_plain_clip = all(is_short_and_silent(call, timeline) for timeline in timelines)
+    if is_plain_clip and not _may_ask_for_a_time(call):
+        return replace(call, plan=even)
+    question = understand(call)
+    if question.form == "length" and question.is_plain and len(timelines) == 1:
+        return replace(call, plan=times.of_length(question, even))
+    plan = even if is_plain_clip else quoting.with_lines(call, question, timelines, even)
+    if not plan.grounds.by_words:
+        plan = _with_frames(call, question, timelines, plan)
+    elif question.is_plain and question.form in ("whether", "throughout"):
+        plan = replace(plan, replies=_VERDICTS)
+    # An answer from the lines may be trimmed, so none of it is sent before it is whole.
+    return replace(call, plan=plan, streams=call.streams and not plan.grounds.by_words)
 
-    It stops early if the videos have no new frames and the answer is deterministic.
-    """
-    is_deterministic = call.is_read_off or not any(call.temperatures)
-    seen = set()
-    for attempt in range(call.options.max_attempts):
-        evidence = read_evidence(call, phase=(0.5 + attempt * _SHIFT) % 1)
-        digests = tuple(shown.digest for shown in evidence)
-        if digests in seen and is_deterministic:
-            return
-        seen.add(digests)
-        yield evidence
 
-
-def read_evidence(call: Call, phase: float = 0.5, num_frames: int | None = None) -> list[Shown]:
-    """Frames spread evenly over each video, `phase` of the way through their shares of it."""
-    count = call.shared.model.frame_count(num_frames or call.options.num_frames)
+def timelines_of(call: Call) -> list[Timeline]:
+    models, encoder = call.shared.auxiliary, call.profile.encoder
     return [
-        _read_video(call, part, count, phase) if isinstance(part, Video) else _read_image(part)
+        Timeline(part, call.options, encoder, models, call.cache, call.control)
         for part in fetch_media(call)
+        if isinstance(part, Video)
     ]
 
 
-def fetch_media(call: Call) -> list[Video | Image]:
-    """A URL is downloaded once for a call, whatever its attempts and its questions."""
-    fetched = []
-    for part in media_in(call.messages):
-        if isinstance(url := part.source, Url):
-            key = "download", url
-            part = copy.copy(part)
-            part.source = call.cache.get(key) or part.fetched(call.options, call.control).source
-            call.cache.hold(key, part.source)
-        fetched.append(part.fetched(call.options, call.control))
-    return fetched
+def looks_for_evidence(call: Call) -> bool:
+    return call.options.evidence == "auto" and call.options.selection == "auto"
 
 
-def _read_image(image: Image) -> Shown:
-    pixels = image.pixels
-    return Shown(pixels_digest(pixels), pixels)
+def is_short_and_silent(call: Call, timeline: Timeline) -> bool:
+    # A video of a few slides has few frames, and yet has text to search.
+    is_short = timeline.extent.length_s <= _longest_short_s(call) or timeline.video.is_sampled
+    return is_short and not timeline.may_have_speech()
 
 
-def _read_video(call: Call, video: Video, count: int, phase: float) -> Shown:
-    stamp = video.stamp()
-    key = "frames", stamp, video.timing, count, phase
-    known = call.cache.get(key) if stamp else None
-    if known and features.cached(call.cache, known.digest):
-        return Shown(known.digest, None)
-    frames = video.sample(count, call.control, phase, LONGEST_SIDE)
-    digest = pixels_digest(frames.pixels, frames.times_s, frames.span_s, frames.duration_s)
-    if stamp and stamp == video.stamp():
-        call.cache.put(key, _KnownDigest(digest))
-    return Shown(digest, frames)
+def _may_ask_for_a_time(call: Call) -> bool:
+    """Only that needs more than a short silent clip's frames, so it needs no download to answer."""
+    is_written = not call.is_read_off and not call.options.is_constrained
+    return is_written and call.shared.auxiliary.can_classify(call.options.text_model, call.control)
+
+
+def _is_long(call: Call, timeline: Timeline) -> bool:
+    return _seen_share(call, timeline) < 1 and not timeline.video.is_sampled
+
+
+def _seen_share(call: Call, timeline: Timeline) -> float:
+    """How much of a range its even frames show closely enough to deny that a thing is there."""
+    count = _frame_count(call)
+    share = _longest_short_s(call) / max(timeline.extent.length_s, 1e-9)
+    if share >= 1 or (not timeline.video.is_sampled and timeline.video.count(count + 1) <= count):
+        return 1
+    return round(share, 4)
+
+
+def _longest_short_s(call: Call) -> float:
+    return max(_SECONDS_PER_FRAME * _frame_count(call), SHORT_S)
+
+
+def _frame_count(call: Call) -> int:
+    return call.shared.model.frame_count(call.options.num_frames)
+
+
+def _with_frames(call: Call, question: Question, timelines: Sequence[Timeline], plan: Plan) -> Plan:
+    wants_time = question.is_plain and question.form in ("when", "duration") and len(timelines) == 1
+    if not any(_is_long(call, timeline) for timeline in timelines):
+        if not wants_time or question.told >= 0.5 or timelines[0].video.is_sampled:
+            return plan
+        span_s = narrowed(call, timelines[0].video, plan.extents[0][:2], question.statement)
+        return times.of_events(question, [span_s], replace(plan, grounds=Grounds(windows=1)))
+    if question.form in ("whether", "throughout"):
+        question = question.affirmed(call)
+    if question.form in ("whether", "throughout") and question.is_plain:
+        plan = replace(plan, statement=question.statement, replies=_VERDICTS)
+    if question.form in ("whole", "throughout", "length"):
+        return _on(plan, must_hold_throughout=question.form == "throughout")
+    if question.form == "detail":
+        views = tuple(_matching(call, question, t) if _is_long(call, t) else () for t in timelines)
+        shares = [_share(some, t) for some, t in zip(views, timelines, strict=True)]
+        return _on(replace(plan, views=views), coverage=min(shares), is_selected=True)
+    return _searched(call, question, timelines, plan, wants_time)
+
+
+def _searched(
+    call: Call, question: Question, timelines: Sequence[Timeline], plan: Plan, wants_time: bool
+) -> Plan:
+    """Each long video's likeliest window. The grounds are those of the likeliest of all."""
+    searches = [
+        Search(call, t, question.statement) if _is_long(call, t) else None for t in timelines
+    ]
+    for search in filter(None, searches):
+        if wants_time:  # it may ask for the first or the last occurrence, so all are given
+            search.look_at_all(call.options.max_windows)
+        else:
+            search.look_for_one()
+    found = {search: search.likeliest() for search in searches if search}
+    views = tuple(
+        (View(*search.windows[found[search]][:2], _frame_count(call)),) if search else ()
+        for search in searches
+    )
+    best, index = max(found.items(), key=lambda pair: pair[0].log_odds(pair[1]))
+    plan = _on(
+        replace(plan, views=views, statement=question.statement),
+        **best.grounds(index).model_dump(exclude_unset=True, exclude={"coverage"}),
+        coverage=min(each.grounds(at).coverage for each, at in found.items()),
+        is_denial=question.is_denial,
+    )
+    return times.of_events(question, best.events(), plan) if wants_time else plan
+
+
+def _matching(call: Call, question: Question, timeline: Timeline) -> tuple[View, ...]:
+    """The windows that look most like what an open question, or each of its choices, speaks of."""
+    windows = timeline.windows()
+    if count_scenes(windows) < _FEW_SCENES and not question.choices:
+        search = Search(call, timeline, question.text)
+        search.look_for_one()
+        chosen = [search.likeliest()]
+    else:
+        queries = {question.text, f"{question.earlier} {question.text}".strip()}
+        matches = np.max([timeline.matches(windows, query) for query in queries], axis=0)
+        first, *others = np.argsort(-matches, kind="stable")[:2].tolist()
+        chosen = [first, *(at for at in others if matches[first] - matches[at] < _RIVAL)]
+        by_choice = [timeline.matches(windows, choice) for choice in question.choices]
+        by_choice.sort(key=lambda matches_of_one: -matches_of_one.max())
+        chosen[1:1] = [int(matches_of_one.argmax()) for matches_of_one in by_choice]
+    count = _frame_count(call)
+    per_step = call.shared.model.family.frames_per_step(call.shared.model.network.config)
+    steps = max(count // per_step, 1)
+    chosen = list(dict.fromkeys(chosen))[: min(_MOST_VIEWS, steps)]
+    shares = np.array_split(range(steps), len(chosen))
+    return tuple(
+        View(*windows[at][:2], per_step * len(share))
+        for at, share in zip(chosen, shares, strict=True)
+    )
+
+
+def _share(views: Sequence[View], timeline: Timeline) -> float:
+    seen_s = sum(view.end_s - view.start_s for view in views) or timeline.extent.length_s
+    return round(min(seen_s / timeline.extent.length_s, 1), 4)
+
+
+def _on(plan: Plan, **grounds: object) -> Plan:
+    return replace(plan, grounds=plan.grounds.model_copy(update=grounds))

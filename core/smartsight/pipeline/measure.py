@@ -11,6 +11,7 @@ from smartsight.confidence.signals import SIGNALS, Signal, Subject
 from smartsight.errors import ModelError
 from smartsight.language import replies, words
 from smartsight.language.words import Piece
+from smartsight.pipeline import support
 from smartsight.pipeline.call import Call, settings_of
 from smartsight.pipeline.context import Context
 from smartsight.pipeline.probes import ModelProbes
@@ -29,6 +30,19 @@ def measure(
     if not context.videos or not (fields := _by_kind(reply, call, probes)):
         return None
     winner = reply.candidates[reply.winner]
+    grounds = call.plan.grounds
+    if grounds.by_words:
+        passages = [passage for _, passage in call.plan.passages]
+        implied, conflict = support.judge(call, passages, _asserted(fields, call))
+        # The lines of an overview were not found for the question, so none is more to the point.
+        if (
+            fields["kind"] == "open"
+            and not fields.get("is_json")
+            and any(p.relevance for p in passages)
+        ):
+            to_the_point = support.responsiveness(call, winner.text)
+            implied = tuple(chance * to_the_point for chance in implied)
+        grounds = grounds.model_copy(update={"support": implied, "conflict": conflict})
     return Trace(
         question=call.question,
         text=winner.text,
@@ -39,13 +53,30 @@ def measure(
         settings=settings_of(call.shared, call.options),
         videos=len(context.videos),
         is_constrained=call.options.is_constrained,
+        had_text=bool(call.plan.passages),
+        grounds=grounds,
         is_featureless=sum(video.is_featureless for video in context.videos) == len(context.media),
         earlier=tuple(a.trace.model_copy(update={"earlier": ()}) for a in earlier if a.trace),
         **fields,
     )
 
 
+def _asserted(fields: _Fields, call: Call) -> list[str]:
+    """The statements that the lines have to support."""
+    if fields["kind"] == "yes_no":
+        return [call.plan.statement or words.asked(call.question)]
+    parts = fields["sentences" if fields["kind"] == "open" else "statements"]
+    if fields["kind"] == "claim" or fields.get("is_json"):
+        return [part.text for part in parts]
+    return [support.with_its_question(part.text, call.question) for part in parts]
+
+
 def _by_kind(reply: Reply, call: Call, probes: ModelProbes) -> _Fields | None:
+    if replies_of_plan := call.plan.replies:
+        # The likelier of yes and no is picked later. A time is as sure as the thing that it is of.
+        return _yes_no(reply, call, probes, True) | (
+            {"said": None} if replies_of_plan.is_verdict else {}
+        )
     if call.task == "claim":
         return _claim(reply, call, probes)
     if call.task == "yes":
@@ -69,7 +100,14 @@ def _by_kind(reply: Reply, call: Call, probes: ModelProbes) -> _Fields | None:
 
 def _claim(reply: Reply, call: Call, probes: ModelProbes) -> _Fields:
     parts = [
-        (sentence, Subject("claim", [sentence.text], attention=np.array(check.frame_attention)))
+        (
+            sentence,
+            Subject(
+                "claim",
+                [call.plan.statement or sentence.text],
+                attention=np.array(check.frame_attention),
+            ),
+        )
         for sentence, check in zip(words.sentences(call.claim), reply.candidates, strict=True)
     ]
     return {"kind": "claim", "statements": _statements(parts, call, probes)}
@@ -106,6 +144,9 @@ def _choice(
 
 def _open(reply: Reply, call: Call, probes: ModelProbes) -> _Fields | None:
     winner = reply.completions[reply.winner]
+    if call.plan.grounds.by_words and not winner.is_json:  # the frames have no say in its words
+        sentences = words.sentences(reply.candidates[reply.winner].text)
+        return {"kind": "open", "sentences": [Statement(**s._asdict()) for s in sentences]}
     rivals = [c for c in reply.completions if c is not winner and not c.stream.is_reasoning]
     subjects = (
         in_json(winner, rivals) if winner.is_json else in_prose(winner, rivals, call.question)
@@ -151,6 +192,11 @@ def _is_wanted(signal: Signal, subject: Subject, call: Call) -> bool:
         return False
     if subject.kind not in signal.costly_kinds or call.options.all_signals:
         return True
+    grounds = call.plan.grounds
+    if grounds.by_words or grounds.certainty is not None:
+        return False
+    if grounds.windows and subject.kind in ("claim", "yes_no"):
+        return signal.name == "self_check"
     # The paper's method is promised at the paper's cost, unless a profile was made for it.
     fitted_for_tac = call.profile.settings and call.profile.settings.selection == "tac"
     if subject.kind in ("open", "word") and call.options.selection == "tac" and not fitted_for_tac:

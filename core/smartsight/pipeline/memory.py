@@ -15,6 +15,10 @@ from smartsight.pipeline.call import Call
 T = TypeVar("T")
 
 _SETTINGS: dict[Stage, str] = {
+    "scanning": "cache_bytes",
+    "listening": "cache_bytes",
+    "searching": "cache_bytes or num_frames",
+    "summarizing": "num_candidates or num_frames",
     "reading": "num_frames",
     "encoding": "num_frames",
     "prefilling": "num_frames, or shorten the conversation",

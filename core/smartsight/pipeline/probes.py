@@ -45,6 +45,8 @@ class ModelProbes:
         return prefix
 
     def ask_plainly(self) -> float:
+        if statement := self._call.plan.statement:  # as the windows were searched for it
+            return self.check([statement])[0]
         prefix = self._context.prefill(with_more(self._call.conversation, _ASK_PLAINLY), "")
         return self.yes_margin(prefix.logits[0])
 
@@ -61,7 +63,7 @@ class ModelProbes:
         spelt = [self._encode(f": {letter}") for letter in LETTERS[:count]]
         space_stands_alone = len(spelt[0]) > len(self._encode(":")) + 1
         opening = f"{_BEFORE_LETTER} " if space_stands_alone else _BEFORE_LETTER
-        prefix = self._context.prefill(self._call.conversation, opening)
+        prefix = self._context.prefill(self._call.with_lines, opening)
         tokens = [token_ids[-1] for token_ids in spelt]
         return prefix, tokens, prefix.logits[0].log_softmax(0)[tokens].tolist()
 

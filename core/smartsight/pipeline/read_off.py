@@ -11,10 +11,13 @@ from smartsight.runtime.prefill import Prefix
 def read_off(context: Context, probes: ModelProbes) -> Reply:
     call = context.call
     winner = 0
-    if call.task == "claim":
+    if replies := call.plan.replies:
+        prefix = probes.prefill_check(call.plan.statement)
+        candidates = [_candidate(context, prefix, text) for text in replies[:2]]
+    elif call.task == "claim":
         candidates = []
         for sentence in words.sentences(call.claim):
-            prefix = probes.prefill_check(sentence.text)
+            prefix = probes.prefill_check(call.plan.statement or sentence.text)
             candidates.append(_candidate(context, prefix, call.claim))
     elif call.task == "yes":
         prefix = context.prefill(call.conversation, "")

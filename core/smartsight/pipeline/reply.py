@@ -8,6 +8,7 @@ from torch import Tensor
 
 from smartsight.answer import Answer, Candidate, Usage
 from smartsight.confidence.assess import Assessment
+from smartsight.confidence.gate import is_likely
 from smartsight.confidence.profile import WORD_SUPPORT
 from smartsight.confidence.signals import SIGNALS
 from smartsight.messages import ToolCall, last_question, videos_in
@@ -15,7 +16,13 @@ from smartsight.pipeline.completion import Completion
 from smartsight.pipeline.context import Context
 from smartsight.runtime.prefill import Prefix
 from smartsight.scoring import Tac
-from smartsight.trace import Trace
+from smartsight.trace import Kind, Trace
+
+_DERIVED_TITLES = {
+    WORD_SUPPORT: "Support for its words",
+    "windows": "The number of windows searched",
+    "scene_match": "Match with the scene (SigLIP)",
+}
 
 
 class Partial(NamedTuple):
@@ -52,9 +59,14 @@ def to_answer(
     call = context.call
     scores: dict[str, Any] = dict(vars(assessment)) if assessment else {}
     index = scores.pop("choice", None)
-    if index is None or reply.completions:  # the profile can pick only among given choices
+    # The profile can pick only among given choices.
+    if index is None or reply.completions or len(reply.candidates) == 1:
         index = reply.winner
     candidates = reply.candidates
+    kind: Kind = trace.kind if trace else "choice" if call.is_read_off else "open"
+    if call.plan.replies and not call.plan.replies.is_verdict:
+        kind = "open"
+        index = int(is_likely(scores["confidence"]))
     if call.task == "claim":  # its candidates are its sentences, and the last stands for all
         candidates = candidates[-1:]
         index = 0
@@ -65,7 +77,7 @@ def to_answer(
         text="" if reply.tool_calls else candidates[index].text,
         reasoning=reply.reasoning,
         tool_calls=reply.tool_calls,
-        kind=trace.kind if trace else "choice" if call.is_read_off else "open",
+        kind=kind,
         tac=reply.tac,
         seed=call.seed,
         finish_reason=candidates[index].finish_reason or "stop",
@@ -74,10 +86,13 @@ def to_answer(
         winner=index,
         times_s=tuple(time_s for video in context.videos for time_s in video.layout.times_s),
         segment_starts=context.segment_starts,
+        evidence=call.plan.evidence,
+        coverage=call.plan.grounds.coverage if context.videos else None,
+        ranges_s=tuple(extent[:2] for extent in call.plan.extents),
         trace=trace,
         question=last_question(call.messages),
         video_names=tuple(video.name for video in videos_in(call.messages)),
         pictures=tuple(preview for video in context.videos for preview in video.previews),
-        signal_titles=titles | {WORD_SUPPORT: "Support for its words"},
+        signal_titles=titles | _DERIVED_TITLES,
         **scores,
     )

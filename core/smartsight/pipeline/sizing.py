@@ -1,7 +1,7 @@
 """How long a prompt is, found out without encoding any frame."""
 
 from smartsight.base.limits import MAX_CHARACTERS_PER_TOKEN
-from smartsight.errors import InputError, PromptTooLongError
+from smartsight.errors import PromptTooLongError
 from smartsight.language import words
 from smartsight.media import Frames, Video
 from smartsight.messages import Message, videos_in
@@ -10,8 +10,8 @@ from smartsight.models.layout import lay_out_image, lay_out_video
 from smartsight.models.prompt import build_prompt, check_fits
 from smartsight.pipeline import features
 from smartsight.pipeline.call import Call
-from smartsight.pipeline.evidence import Shown, fetch_media, read_evidence
 from smartsight.pipeline.probes import check_prompt
+from smartsight.pipeline.shown import Shown, fetch_media, read_media
 
 _QUICK_FRAMES = 64  # as many as this are read before their tokens are counted
 _PREVIEW_FRAMES = 8
@@ -32,14 +32,14 @@ def refuse_if_far_too_long(call: Call) -> None:
     per_step = model.family.frames_per_step(model.network.config)
     videos = [part for part in fetch_media(call) if isinstance(part, Video)]
     steps = [video.count(wanted, call.control) // per_step for video in videos]
-    preview = read_evidence(call, num_frames=_PREVIEW_FRAMES)
+    preview = read_media(call, num_frames=_PREVIEW_FRAMES)
     with call.model_lock:
         layouts = [lay_out(call, shown)[0] for shown in preview]
         check_fits(model, build_prompt(model, call.prompt, layouts), layouts, steps)
 
 
 def count_tokens(call: Call) -> int:
-    evidence = read_evidence(call)
+    evidence = read_media(call)
     with call.model_lock:
         layouts = [lay_out(call, shown)[0] for shown in evidence]
         return len(build_prompt(call.shared.model, call.prompt, layouts))
@@ -57,8 +57,9 @@ def lay_out(call: Call, shown: Shown) -> tuple[Layout, Inputs]:
 
 def longest_prompt(call: Call) -> list[Message]:
     """A claim is checked one sentence at a time."""
+    if call.plan.statement and call.is_read_off and not call.options.choices:
+        return check_prompt(call.conversation, call.plan.statement)
     if call.task != "claim":
         return call.prompt
-    if not (sentences := words.sentences(call.claim)):
-        raise InputError(f"The claim {call.claim!r} states nothing.")
-    return check_prompt(call.conversation, max((s.text for s in sentences), key=len))
+    sentences = (sentence.text for sentence in words.sentences(call.claim))
+    return check_prompt(call.conversation, max(sentences, key=len, default=call.claim))

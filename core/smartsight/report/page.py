@@ -6,9 +6,10 @@ from functools import cache
 from itertools import pairwise
 from typing import Any
 
+import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from smartsight.media.frame_times import clock
+from smartsight.base.clock import clock
 
 
 @dataclass(frozen=True)
@@ -32,10 +33,25 @@ def render(answer: Mapping[str, Any], whole_page: bool) -> str:
         answer={**answer, "vav_token": winner.vav_token if winner else None},
         pieces=list(_marked(answer["text"], answer["spans"])),
         drivers=drivers,
+        axes=_axes(answer),
         segments=_segments(answer, winner.frame_attention if winner else ()),
         curve=_curve(winner.to_video, winner.to_text, winner.vav_token) if winner else None,
     )
     return page.encode(errors="replace").decode()  # lone surrogates, from a file's name
+
+
+def _axes(answer: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """For each video, its range and its evidence, placed as shares of that range."""
+    axes = []
+    for video, (start_s, end_s) in enumerate(answer["ranges_s"]):
+        items = [item for item in answer["evidence"] if item.video == video]
+        shares = np.interp([(i.start_s, i.end_s) for i in items], (start_s, end_s), (0, 1))
+        rows = [
+            (item, left, right - left) for item, (left, right) in zip(items, shares, strict=True)
+        ]
+        name = answer["video_names"][video]
+        axes.append({"name": name, "start_s": start_s, "end_s": end_s, "rows": rows})
+    return axes
 
 
 def _marked(text: str, spans: Sequence[Any]) -> Iterator[tuple[str, Any]]:
@@ -88,4 +104,5 @@ def _templates() -> Environment:
     loader = PackageLoader("smartsight.report", ".")
     templates = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
     templates.filters["percent"] = lambda share, digits=0: f"{share:.{digits}%}"
+    templates.filters["clock"] = clock
     return templates

@@ -1,1 +1,1 @@
-"""Finding things in videos: cuts, subtitles and speech, and the image-text encoder."""
+"""What a video holds by time: its shots, speech and screen text, and how they are searched."""

@@ -4,12 +4,12 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from statistics import median
 
 import numpy as np
-from numpy.typing import NDArray
 from PIL import Image
 
-Picture = NDArray[np.uint8]
+from smartsight.media.likeness import Picture, share_changed
 
 STEP_S = 0.2  # between the frames that are compared, and so the precision of a cut
 SHORTEST_S = 2.0
@@ -19,6 +19,10 @@ _ALWAYS_ALLOWED = 10
 _FLOOR = 0.1  # a cut changes the picture by more than this
 _RATIO = 2  # and by this many times the median change around it
 _AROUND = 3  # frames on each side that make up that median
+_FINE_SIDE = 64
+# A new slide changes only its few words, but does so at once, between two still pictures.
+_SLIDE_FLOOR = 0.002
+_SLIDE_RATIO = 8
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,9 @@ class Shot:
     start_s: float
     end_s: float
     pictures: list[Picture]  # `picture_count` of them, evenly spaced
+    motion: float  # the largest share of the picture that changes from one frame to the next
+    is_still: bool  # nothing changes after its first frame
+    repeats: bool  # nor in its first frame
 
 
 @dataclass(frozen=True)
@@ -33,6 +40,8 @@ class _Look:
     time_s: float
     picture: Picture
     change: float  # from the previous frame
+    moved: float  # the share of the picture that differs from the previous frame
+    is_new: bool  # it differs from the last frame that was new, so slow changes add up
 
 
 def picture_count(length_s: float) -> int:
@@ -40,10 +49,9 @@ def picture_count(length_s: float) -> int:
 
 
 def shots(
-    pictures: Iterable[tuple[float, Picture]], duration_s: float, longest_s: float
+    pictures: Iterable[tuple[float, Picture]], end_s: float, longest_s: float, start_s: float = 0
 ) -> Iterator[Shot]:
-    """Yield shots that cover the video. One that is longer than `longest_s` is split evenly."""
-    start_s = 0.0
+    """Yield shots that cover a range. One that is longer than `longest_s` is split evenly."""
     looks = []
     for look in _looks(pictures):
         looks.append(look)
@@ -54,35 +62,39 @@ def shots(
             yield from (_shot(looks, *span) for span in settled)
             start_s = settled[-1][1]
             del looks[: max(sum(kept.time_s < start_s for kept in looks) - _AROUND, 0)]
-    yield from (_shot(looks, *span) for span in _ranges(looks, start_s, duration_s, longest_s))
+    yield from (_shot(looks, *span) for span in _ranges(looks, start_s, end_s, longest_s))
 
 
 def _looks(pictures: Iterable[tuple[float, Picture]]) -> Iterator[_Look]:
     """Motion changes the layout and a flicker the colours. A cut changes both."""
-    before = None
+    before = last_new = None
     for time_s, picture in pictures:
-        small = np.asarray(Image.fromarray(picture).resize((32, 32), Image.Resampling.BOX))
+        thumbnail = Image.fromarray(picture).resize((_FINE_SIDE,) * 2, Image.Resampling.BOX)
+        fine = np.asarray(thumbnail)
+        small = np.asarray(thumbnail.reduce(2))
         layout = small.reshape(8, 4, 8, 4, 3).mean((1, 3)) / 255
         colours = np.bincount((small // 64 @ [16, 4, 1]).ravel(), minlength=64) / 32**2
-        before = before or (layout, colours)
+        before = before or (layout, colours, fine)
         change = abs(layout - before[0]).mean() * abs(colours - before[1]).sum() / 2
-        before = layout, colours
-        yield _Look(time_s, picture, math.sqrt(change))
+        moved = share_changed(before[2], fine)
+        if is_new := last_new is None or share_changed(last_new, fine) > 0:
+            last_new = fine
+        before = layout, colours, fine
+        yield _Look(time_s, picture, math.sqrt(change), moved, is_new)
 
 
 def _ranges(
     looks: Sequence[_Look], start_s: float, end_s: float, longest_s: float
 ) -> list[tuple[float, float]]:
     bounds = [start_s, end_s]
-    changes = [look.change for look in looks]
+    strengths = [_strength_of_cut(looks, at) for at in range(len(looks))]
     most = max(int((end_s - start_s) / _SECONDS_PER_PICTURE), _ALWAYS_ALLOWED)
-    for at in sorted(range(len(looks)), key=lambda at: -changes[at]):
-        if changes[at] <= _FLOOR or len(bounds) > most:
+    for at in sorted(range(len(looks)), key=lambda at: -strengths[at]):
+        if not strengths[at] or len(bounds) > most:
             break
-        around = changes[max(at - _AROUND, 0) : at] + changes[at + 1 : at + 1 + _AROUND]
         time_s = looks[at].time_s
         has_room = min(abs(time_s - bound) for bound in bounds) > SHORTEST_S - STEP_S
-        if time_s > start_s and has_room and changes[at] > _RATIO * np.median(around):
+        if time_s > start_s and has_room:
             bounds.append(time_s)
     ranges: list[tuple[float, float]] = []
     for start, end in pairwise(sorted(bounds)):
@@ -91,8 +103,25 @@ def _ranges(
     return ranges
 
 
+def _strength_of_cut(looks: Sequence[_Look], at: int) -> float:
+    """Zero where there is no cut. A change of slide is weaker than any other."""
+    look = looks[at]
+    around = [*looks[max(at - _AROUND, 0) : at], *looks[at + 1 : at + 1 + _AROUND]]
+    if not around:
+        return 0
+    if look.change > _FLOOR and look.change > _RATIO * median(other.change for other in around):
+        return look.change
+    # One neighbour may have moved too, as in a short fade.
+    calm = sorted(other.moved for other in around)[-2:][0]
+    return _FLOOR * look.moved if look.moved > max(_SLIDE_FLOOR, _SLIDE_RATIO * calm) else 0
+
+
 def _shot(looks: Sequence[_Look], start_s: float, end_s: float) -> Shot:
     count = picture_count(end_s - start_s)
     moments_s = start_s + (np.arange(count) + 0.5) * (end_s - start_s) / count
     after = np.searchsorted([look.time_s for look in looks], moments_s, side="right")
-    return Shot(start_s, end_s, [looks[max(at - 1, 0)].picture for at in after])
+    inside = [look for look in looks if start_s <= look.time_s < end_s]
+    are_new = [look.is_new for look in inside]
+    motion = max((look.moved for look in inside[1:]), default=0)
+    pictures = [looks[max(at - 1, 0)].picture for at in after]
+    return Shot(start_s, end_s, pictures, motion, not any(are_new[1:]), not any(are_new))

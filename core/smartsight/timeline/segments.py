@@ -1,22 +1,24 @@
 """A video file as segments: a shot each, with what is said in it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from smartsight.base.clock import clock
 from smartsight.base.control import Control
 from smartsight.errors import VideoError
 from smartsight.media import Video
-from smartsight.media.frame_times import clock
-from smartsight.media.reader import open_reader
-from smartsight.media.sources import describe, naming_errors
+from smartsight.media.likeness import Picture
 from smartsight.media.subtitles import Cue
 from smartsight.models.auxiliary import IndexModels
 from smartsight.options import IndexOptions
 from smartsight.timeline import cuts
+from smartsight.timeline.lines import as_sentences
+from smartsight.timeline.screen import screen_text
 from smartsight.timeline.transcript import transcript
 
 PICTURE_SIDE = 400  # a wide frame keeps the 224 rows that the encoder sees
@@ -31,6 +33,16 @@ class Segment:
     text: str = ""  # subtitles or speech
     digest: str = ""  # of the file's content when it was read
     stamp: str = ""  # from `Video.stamp`; while it matches, the file need not be hashed again
+    screen: str = ""  # the rows of text on screen
+
+    @property
+    def all_text(self) -> str:
+        return f"{self.text}\n{self.screen}".strip()
+
+    def lines(self) -> list[str]:
+        """Its sentences of speech, and then its rows of screen text."""
+        said = (Cue(self.start_s, self.end_s, line) for line in self.text.splitlines())
+        return [cue.text for cue in as_sentences(said)] + self.screen.splitlines()
 
     @property
     def times(self) -> str:
@@ -63,21 +75,46 @@ class Segment:
 
 def split(
     path: Path, subtitles: Path | None, options: IndexOptions, models: IndexModels, control: Control
-) -> Iterator[tuple[Segment, list[cuts.Picture]]]:
+) -> Iterator[tuple[Segment, list[Picture]]]:
     """Yield each segment with a few of its frames. Progress is in seconds of the video."""
     video = Video(path)
     stamp = video.stamp()
     digest = video.content_digest()
-    with naming_errors("video", describe(path)), open_reader(path, control, PICTURE_SIDE) as reader:
-        duration_s = reader.timeline.duration_s
-        said = _Said(transcript(path, subtitles, reader.timeline, options, models, control))
-        pictures = ((at, reader.display.picture(frame)) for at, frame in reader.scan(cuts.STEP_S))
-        for shot in cuts.shots(pictures, duration_s, options.max_segment_s):
-            control.checkpoint("reading", int(shot.start_s), int(duration_s))
-            start_s = round(shot.start_s, 6)
-            end_s = round(shot.end_s, 6)
-            text = said.between(start_s, end_s)
-            yield Segment(str(path), start_s, end_s, text, digest, stamp), shot.pictures
+    duration_s = video.extent(control).duration_s
+    said = _Said(transcript(video, subtitles, options, models.auxiliary, control.silent()))
+    pictures = video.scan(cuts.STEP_S, control, PICTURE_SIDE)
+    for shot in cuts.shots(pictures, duration_s, options.max_segment_s):
+        control.checkpoint("scanning", int(shot.start_s), int(duration_s))
+        start_s = round(shot.start_s, 6)
+        end_s = round(shot.end_s, 6)
+        text = said.between(start_s, end_s if shot.end_s < duration_s else np.inf)
+        yield Segment(str(path), start_s, end_s, text, digest, stamp), shot.pictures
+
+
+def with_screen_text(
+    segments: Sequence[Segment], options: IndexOptions, models: IndexModels, control: Control
+) -> list[Segment]:
+    """The segments of one video, in order, with what is written on screen in each."""
+    if not options.screen_text:
+        return list(segments)
+    spans_s = [(segment.start_s, segment.end_s) for segment in segments]
+    reader = models.auxiliary.text_reader().result()
+    shown = _Said(
+        screen_text(Video(Path(segments[0].file_path)), spans_s, reader, control.silent())
+    )
+    return [replace(s, screen=shown.between(s.start_s, s.end_s)) for s in segments]
+
+
+def meanings_of(
+    segments: Sequence[Segment], models: IndexModels
+) -> list[NDArray[np.float32] | None]:
+    """The vectors of each segment's lines, or None if it has none."""
+    lines = [segment.lines() for segment in segments]
+    if not any(lines):
+        return [None] * len(segments)
+    vectors = models.sentence_encoder().meanings([line for some in lines for line in some])
+    parts = np.split(vectors, np.cumsum([len(some) for some in lines])[:-1])
+    return [part if len(part) else None for part in parts]
 
 
 class _Said:

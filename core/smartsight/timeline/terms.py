@@ -8,8 +8,6 @@ from itertools import combinations
 
 import snowballstemmer
 from icu4py.breakers import WordBreaker
-from wordfreq import zipf_frequency
-from wordfreq.preprocess import remove_marks
 
 from smartsight.language.words import stem
 
@@ -55,6 +53,8 @@ def terms(text: str) -> frozenset[str]:
 
 def query_terms(query: str) -> dict[str, float]:
     """Each term, with how much it tells. No word is dropped, for "Will" and "May" are names too."""
+    from wordfreq import zipf_frequency  # it is slow to import, and a silent clip needs none of it
+
     weights = {}
     for word in _words(query):
         rarity = (_COMMON_ZIPF - zipf_frequency(word, "en", "small")) / (_COMMON_ZIPF - _RARE_ZIPF)
@@ -89,6 +89,8 @@ def _term(word: str) -> str:
     """Arabic joins its article to the noun, and often leaves out the marks on its letters."""
     if not _ARABIC.match(word):
         return stem(word)
+    from wordfreq.preprocess import remove_marks
+
     # The stemmer alone gives some nouns another stem when they have the article.
     bare = _ARABIC_ARTICLE.sub("", remove_marks(unicodedata.normalize("NFD", word)))
     return str(snowballstemmer.stemmer("arabic").stemWord(bare)) or word

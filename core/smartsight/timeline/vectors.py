@@ -4,10 +4,11 @@ Some pictures are close to every sentence. A segment's vector therefore ends wit
 to typical queries, and a query's with a weight that takes that off again.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from importlib.resources import files
 from itertools import groupby, islice
 from pathlib import Path
+from typing import TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -16,13 +17,15 @@ from scipy.special import expit
 
 from smartsight.base.control import Control
 from smartsight.base.threads import ahead
+from smartsight.media.likeness import Picture
 from smartsight.media.reader import open_reader
 from smartsight.media.sources import describe, naming_errors
 from smartsight.models.image_text import ImageTextEncoder
-from smartsight.timeline.cuts import Picture, picture_count
+from smartsight.timeline.cuts import Shot, picture_count
 from smartsight.timeline.segments import PICTURE_SIDE, Segment
 
 Vectors = NDArray[np.float32]
+Timed = TypeVar("Timed", Segment, Shot)
 
 _BATCH = 8
 _CONTEXT_S = 5  # a segment's vector is blended with those of segments this close in time
@@ -38,10 +41,12 @@ _BASE = -4.06
 
 
 def embed_segments(
-    encoder: ImageTextEncoder, pictured: Iterable[tuple[Segment, Sequence[Picture]]]
-) -> tuple[list[Segment], Vectors]:
-    """Embed the segments of one video, which must come in order."""
-    segments: list[Segment] = []
+    encoder: ImageTextEncoder,
+    pictured: Iterable[tuple[Timed, Sequence[Picture]]],
+    on_embedded: Callable[[Timed], object] = lambda _: None,
+) -> tuple[list[Timed], Vectors]:
+    """Embed the segments or shots of one video, which must come in order."""
+    segments: list[Timed] = []
 
     def pictures() -> Iterator[tuple[int, Picture]]:
         for segment, frames in pictured:
@@ -54,6 +59,7 @@ def embed_segments(
         embeddings = encoder.pictures([picture for _, picture in batch]).numpy()
         for (index, _), embedding in zip(batch, embeddings, strict=True):
             sums[index] = sums.get(index, 0) + embedding
+        on_embedded(segments[batch[-1][0]])
     return segments, _stored(encoder, _in_context(segments, _unit(np.stack([*sums.values()]))))
 
 
@@ -83,9 +89,14 @@ def embed_query(encoder: ImageTextEncoder, query: str) -> Vectors:
     return _unit(np.append(encoder.texts([query])[0].numpy(), [-_TYPICAL_WEIGHT, 0]))
 
 
+def log_odds(cosines: Vectors) -> Vectors:
+    """Turn a query's cosines with segments into the log-odds that each is the one meant."""
+    odds: Vectors = _SLOPE * _SCALE * cosines + _BASE
+    return odds
+
+
 def relevance(cosines: Vectors) -> Vectors:
-    """Turn the cosines between a query and segments into relevances from 0 to 1."""
-    chances: Vectors = expit(_SLOPE * _SCALE * cosines + _BASE)
+    chances: Vectors = expit(log_odds(cosines))
     return chances
 
 
@@ -100,7 +111,7 @@ def _with_pictures(segments: Sequence[Segment]) -> Iterator[tuple[Segment, list[
             yield segment, list(reader.pictures(keys))
 
 
-def _in_context(segments: Sequence[Segment], vectors: Vectors) -> Vectors:
+def _in_context(segments: Sequence[Timed], vectors: Vectors) -> Vectors:
     """Blend in similar neighbours, because the scene that a query describes can span cuts."""
     starts, ends = np.array([(segment.start_s, segment.end_s) for segment in segments]).T
     mixed = np.empty_like(vectors)

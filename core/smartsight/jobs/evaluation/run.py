@@ -59,7 +59,8 @@ def evaluate(
 def _headers(lazy: LazyEngine, plans: Sequence[Plan]) -> Iterator[Header]:
     engine = lazy.engine
     profile = engine.profile
-    options = engine.options.model_dump(mode="json", exclude={"calibration"}, exclude_defaults=True)
+    paths = {"calibration", "timeline_cache"}
+    options = engine.options.model_dump(mode="json", exclude=paths, exclude_defaults=True)
     profile_digest = hashlib.sha256(profile.model_dump_json().encode()).hexdigest()[:16]
     for plan in plans:
         yield Header(

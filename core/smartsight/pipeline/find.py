@@ -1,0 +1,82 @@
+"""Every range of a video in which a claim holds."""
+
+from collections.abc import Generator, Iterable
+from dataclasses import replace
+
+from scipy.special import expit
+
+from smartsight.confidence.gate import is_likely
+from smartsight.confidence.grounds import GUESS, ceiling, chance_by_words
+from smartsight.errors import InputError
+from smartsight.language import words
+from smartsight.moments import Moment, Moments
+from smartsight.pipeline import quoting, support
+from smartsight.pipeline.call import Call
+from smartsight.pipeline.evidence import timelines_of
+from smartsight.pipeline.plan import Plan
+from smartsight.pipeline.question import Question, understand
+from smartsight.pipeline.search import Search
+from smartsight.pipeline.sizing import refuse_if_far_too_long
+from smartsight.timeline.timeline import Timeline
+from smartsight.trace import Grounds
+
+_MOST_LINES = 50
+_ON_THE_SUBJECT = 0.3
+_TOUCHING_S = 0.5
+
+
+def find(call: Call) -> Generator[Moments, None, None]:
+    refuse_if_far_too_long(call)
+    if not words.sentences(call.claim):
+        raise InputError(f"The claim {call.claim!r} states nothing.")
+    if call.options.min_tac is not None:
+        raise InputError("Bad option min_tac: a moment has no TAC. Use min_confidence.")
+    [timeline] = timelines_of(call)
+    question = understand(call)
+    grounds = quoting.with_lines(call, question, [timeline], Plan((timeline.extent,))).grounds
+    if grounds.by_words:
+        ranges = _in_lines(call, question, timeline, grounds)
+    else:
+        seen = _in_frames(call, question.affirmed(call), timeline)
+        ranges = [replace(r, confidence=min(r.confidence, ceiling(grounds))) for r in seen]
+    least = call.options.min_confidence or 0
+    found = [r for r in ranges if is_likely(r.confidence) and r.confidence >= least]
+    chance = max((each.confidence for each in ranges), default=0.0)
+    if grounds.is_unheard:
+        chance = max(chance, GUESS)
+    yield Moments(_joined(found), chance, bool(found) if call.is_gated else None)
+
+
+def _in_frames(call: Call, question: Question, timeline: Timeline) -> list[Moment]:
+    search = Search(call, timeline, question.statement)
+    search.look_at_all(len(search.windows))
+    sign = -1 if question.is_denial else 1
+    return [
+        Moment(window.start_s, window.end_s, float(expit(sign * search.log_odds(index))))
+        for index, window in enumerate(search.windows)
+    ]
+
+
+def _in_lines(call: Call, question: Question, timeline: Timeline, grounds: Grounds) -> list[Moment]:
+    passages = timeline.passages(question.text, _MOST_LINES)
+    ranges = []
+    for done, passage in enumerate(p for p in passages if p.relevance >= _ON_THE_SUBJECT):
+        call.control.checkpoint("searching", done, len(passages))
+        # With its neighbours, a line would be found for what the next one says.
+        alone = passage._replace(before=None, after=None)
+        implied, conflict = support.judge(call, [alone if done else passage], [question.statement])
+        judged = grounds.model_copy(update={"support": implied, "conflict": conflict})
+        ranges.append(Moment(passage.line.start_s, passage.line.end_s, chance_by_words(judged, 0)))
+    return ranges
+
+
+def _joined(ranges: Iterable[Moment]) -> list[Moment]:
+    """Ranges that touch are one moment, which is as sure as its surest part."""
+    moments: list[Moment] = []
+    for moment in sorted(ranges, key=lambda moment: moment.start_s):
+        if moments and moment.start_s <= moments[-1].end_s + _TOUCHING_S:
+            last = moments.pop()
+            end_s = max(last.end_s, moment.end_s)
+            moment = Moment(last.start_s, end_s, max(last.confidence, moment.confidence))
+        moments.append(moment)
+    return moments

@@ -1,0 +1,45 @@
+"""A claim of several sentences, each of which may have its evidence in another place."""
+
+from collections.abc import Generator
+from dataclasses import replace
+
+from smartsight.answer import Answer
+from smartsight.errors import InputError
+from smartsight.language import words
+from smartsight.messages import Message, videos_in
+from smartsight.pipeline.ask import ask
+from smartsight.pipeline.call import Call
+from smartsight.pipeline.evidence import is_short_and_silent, looks_for_evidence, timelines_of
+from smartsight.pipeline.reply import Partial
+from smartsight.pipeline.sizing import refuse_if_far_too_long
+
+
+def verify(call: Call) -> Generator[Partial | Answer, None, None]:
+    """Yield the answer for the least likely sentence, with every sentence's span and evidence."""
+    refuse_if_far_too_long(call)
+    if not (sentences := words.sentences(call.claim)):
+        raise InputError(f"The claim {call.claim!r} states nothing.")
+    if len(sentences) == 1 or not looks_for_evidence(call):
+        yield from ask(call)
+        return
+    if all(is_short_and_silent(call, timeline) for timeline in timelines_of(call)):
+        yield from ask(call)  # one set of frames serves them all
+        return
+    answers = []
+    spans = []
+    for sentence in sentences:
+        turn = Message("user", [*videos_in(call.messages), sentence.text])
+        *_, answer = ask(replace(call, messages=[turn]))
+        assert isinstance(answer, Answer)
+        answers.append(answer)
+        spans.append(replace(answer.spans[0], start=sentence.start, end=sentence.end))
+    answers.sort(key=lambda answer: answer.confidence or 0)
+    update = {
+        "text": call.claim,
+        "question": call.claim,
+        "spans": tuple(spans),
+        "calibrated": False,
+        "evidence": tuple(dict.fromkeys(item for answer in answers for item in answer.evidence)),
+        "accepted": all(answer.accepted for answer in answers) if call.is_gated else None,
+    }
+    yield answers[0].model_copy(update=update)
