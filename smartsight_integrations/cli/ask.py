@@ -7,14 +7,19 @@ from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import smartsight
-from smartsight import InputError, LowConfidenceError
-from smartsight.base.files import replacing
+from smartsight import LowConfidenceError
 from smartsight.options import Options, SourceOptions
 from smartsight_integrations._summary import chance
 from smartsight_integrations.cli import flags
 from smartsight_integrations.cli.library import open_library
 from smartsight_integrations.cli.status import OK, REJECTED
+from smartsight_integrations.cli.video import (
+    add_video_flags,
+    check_report,
+    evidence_lines,
+    open_video,
+    write_report,
+)
 
 if TYPE_CHECKING:
     from smartsight import Answer, SmartSight
@@ -33,11 +38,7 @@ def add_command(commands: Any) -> None:
     # Not nargs="?", which would lose a question that follows a flag.
     parser.add_argument("question", metavar="QUESTION").required = False
     parser.add_argument("--store", type=Path, metavar="FOLDER", help="a library, in place of VIDEO")
-    parser.add_argument("--start-s", metavar="X", help="where the range to look at starts")
-    parser.add_argument("--end-s", metavar="X", help="where it ends")
-    parser.add_argument("--json", action="store_true", help="print the text and metadata as JSON")
-    parser.add_argument("--report", type=Path, metavar="FILE", help="write a page that shows why")
-    flags.add_engine_flags(parser)
+    add_video_flags(parser, has_report=True)
     flags.add_flags(parser, "with --store", SourceOptions)
     parser.set_defaults(run=partial(run, parser))
 
@@ -49,9 +50,7 @@ def run(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> int:
         parser.error("--start-s and --end-s go with VIDEO")
     if not arguments.store and (names := flags.given_options(arguments, SourceOptions)):
         parser.error(f"--{next(iter(names)).replace('_', '-')} goes with --store")
-    report = arguments.report
-    if report and report.suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"--report writes a page, so {str(report)!r} has to end in .html.")
+    check_report(report := arguments.report)
     from smartsight_integrations.cli.progress import load_engine
 
     options = flags.engine_options(arguments)
@@ -60,26 +59,24 @@ def run(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> int:
         ask = _ask_library if arguments.store else _ask_video
         answer, metadata, sources = ask(arguments, get_engine)
     except LowConfidenceError as error:
-        _write_report(error.answer, report)
+        write_report(error.answer, report)
         raise
     if arguments.json:
         print(json.dumps({"text": answer.text, **metadata}))
     else:
         print("\n".join([answer.text, "", *sources, *_scores(answer, metadata)]).strip())
-    _write_report(answer, report)
+    write_report(answer, report)
     return REJECTED if answer.accepted is False else OK
 
 
 def _ask_video(arguments: argparse.Namespace, get_engine: "Callable[[], SmartSight]") -> _Outcome:
     from smartsight_integrations.cli.progress import showing_progress
 
-    video = smartsight.Video(arguments.video, start_s=arguments.start_s, end_s=arguments.end_s)
-    video = video.fetched(Options.parse(flags.given_options(arguments, Options)))
-    video.check()
+    video = open_video(arguments)
     engine = get_engine()
     with showing_progress(arguments.quiet) as show:
         answer = engine.ask(video, arguments.question, on_progress=show)
-    return answer, answer.metadata(), []
+    return answer, answer.metadata(), evidence_lines(answer)
 
 
 def _ask_library(arguments: argparse.Namespace, get_engine: "Callable[[], SmartSight]") -> _Outcome:
@@ -92,16 +89,10 @@ def _ask_library(arguments: argparse.Namespace, get_engine: "Callable[[], SmartS
     with showing_progress(arguments.quiet) as show:
         cited = library.ask(question, get_engine, on_progress=show, **options)
     sources = []
-    if source := cited.source:
+    for source in cited.sources:
         place = f"{source.segment.file_path}, {source.segment.times}"
         sources.append(f"Source: {place} (relevance {source.relevance:.2f})")
     return cited.answer, cited.metadata(), sources
-
-
-def _write_report(answer: "Answer", path: Path | None) -> None:
-    if path:
-        with replacing(path) as file:
-            file.write(answer.to_html().encode())
 
 
 def _scores(answer: "Answer", metadata: dict[str, Any]) -> list[str]:

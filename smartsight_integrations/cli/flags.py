@@ -16,7 +16,9 @@ def add_engine_flags(parser: argparse.ArgumentParser) -> None:
     add_flags(parser, "model", LoadOptions).add_argument(
         "--model", default=DEFAULT_MODEL, help="a hub id or a folder (default: %(default)s)"
     )
-    add_flags(parser, "answering", Options)
+    add_flags(parser, "answering", Options).add_argument(
+        "--no-cache", action="store_true", help="keep no timeline of the video on disk"
+    )
 
 
 def add_flags(
@@ -44,7 +46,12 @@ def given_options(arguments: argparse.Namespace, options: type[OptionGroup]) -> 
 
 
 def engine_options(arguments: argparse.Namespace) -> dict[str, Any]:
-    return given_options(arguments, LoadOptions) | given_options(arguments, Options)
+    from platformdirs import user_cache_path
+
+    options = given_options(arguments, LoadOptions) | given_options(arguments, Options)
+    usual = str(user_cache_path("smartsight") / "timelines")
+    folder = None if arguments.no_cache else options.get("timeline_cache", usual)
+    return options | {"timeline_cache": folder}
 
 
 def _flag_kind(annotation: Any) -> dict[str, Any]:

@@ -61,11 +61,16 @@ def tightened(options: Mapping[str, Any]) -> dict[str, Any]:
 
 def report(answer: Streamed | None) -> None:
     """Tell every enclosing gate of a video answer, or with None of a question that got none."""
-    if answer is not None and not (isinstance(answer, Answer) and answer.tac):
-        return
+    if answer is None:
+        report_scores(None)
+    elif isinstance(answer, Answer) and answer.tac:
+        report_scores(answer.metadata())
+
+
+def report_scores(scores: dict[str, Any] | None) -> None:
     gate = _current.get()
     while gate:
-        gate.scores.append(answer.metadata() if answer else None)
+        gate.scores.append(scores)
         gate = gate.outer
 
 

@@ -1,30 +1,21 @@
-"""Tools that let a planner, which sees only text, question videos and check statements."""
+"""Tools that let a planner, which sees only text, question, check, search and summarize videos."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from itertools import islice
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 from langchain_core.tools import BaseTool, ToolException
-from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, create_model, model_validator
+from pydantic import ConfigDict, Field, PrivateAttr, model_validator
 
-from smartsight import Answer, InputError, LowConfidenceError, TimedOutError, Video, VideoError
-from smartsight.confidence.gate import REFUSAL, is_likely
+from smartsight import Answer, LowConfidenceError, Moments, Progress, Summary, Verdict, Video
 from smartsight.media.catalog import Catalog
-from smartsight.media.sources import describe
+from smartsight_integrations import _summary, _tools
 from smartsight_integrations._settings import EngineSettings
-from smartsight_integrations._summary import chance, with_verdict
-from smartsight_integrations.langchain.imposed_gate import report
+from smartsight_integrations.langchain.imposed_gate import report, report_scores
 
-_LISTED_VIDEOS = 50
 Result = tuple[str, dict[str, Any]]
-
-
-class _Range(BaseModel):
-    start_s: float | None = Field(default=None, description="where to start looking, in seconds")
-    end_s: float | None = Field(default=None, description="where to stop looking, in seconds")
 
 
 class VideoTool(EngineSettings, BaseTool):
@@ -32,8 +23,12 @@ class VideoTool(EngineSettings, BaseTool):
 
     model_config = ConfigDict(extra="forbid")
 
+    spec: ClassVar[_tools.Spec]
+    method: ClassVar[str]  # of the engine
+
     videos: Mapping[str, Any] = Field(default={}, repr=False)
     root: Path | None = None
+    on_progress: Callable[[Progress], object] | None = Field(default=None, exclude=True)
     response_format: Literal["content_and_artifact"] = "content_and_artifact"
     # What the planner got wrong goes back to it as text.
     handle_tool_error: Any = True
@@ -43,115 +38,111 @@ class VideoTool(EngineSettings, BaseTool):
     @model_validator(mode="after")
     def _list_videos(self) -> Self:
         self._catalog = Catalog(self.videos, self.root)
-        names = list(islice(self._catalog.names(), _LISTED_VIDEOS + 1))
-        more = ", and others" if len(names) > _LISTED_VIDEOS else ""
-        listing = f"the video's name: {', '.join(names[:_LISTED_VIDEOS])}{more}"
-        # A folder may gain files, so only registered names can be listed in full.
-        kind: Any = str if self.root or more else Literal[tuple(names)]
-        name, description = self._subject()
-        fields: dict[str, Any] = {
-            "video": (kind, Field(description=listing)),
-            name: (str, Field(description=description)),
-            **{key: (field.annotation, field) for key, field in _Range.model_fields.items()},
-        }
-        self.args_schema = create_model(self.name, **fields)
+        self.args_schema = _tools.schema_of(self.name, self.spec, self._catalog, bool(self.root))
         return self
 
     def video_for(self, arguments: Mapping[str, Any]) -> Video:
-        return self._catalog.get(
-            arguments["video"], arguments.get("start_s"), arguments.get("end_s")
-        )
+        return _tools.video_for(self._catalog, arguments)
 
     @abstractmethod
     def as_question(self, arguments: Mapping[str, Any]) -> str:
         """The same request for any other model."""
 
     @abstractmethod
-    def _subject(self) -> tuple[str, str]:
-        """The name and description of the argument that is put to the video."""
+    def _result(self, outcome: Any, arguments: Mapping[str, Any]) -> Result: ...
+
+    def _run(self, **arguments: Any) -> Result:
+        with self._telling_the_planner(arguments) as inputs:
+            try:
+                outcome = getattr(self.get_engine(), self.method)(*inputs, **self._options())
+            except LowConfidenceError as error:
+                outcome = error.answer
+        return self._result(outcome, arguments)
+
+    async def _arun(self, **arguments: Any) -> Result:
+        engine = await self.aget_engine()
+        with self._telling_the_planner(arguments) as inputs:
+            try:
+                outcome = await getattr(engine, f"a{self.method}")(*inputs, **self._options())
+            except LowConfidenceError as error:
+                outcome = error.answer
+        return self._result(outcome, arguments)
+
+    def _options(self) -> dict[str, Any]:
+        return self.call_options({"on_progress": self.on_progress})
 
     @contextmanager
-    def _telling_the_planner(self, arguments: Mapping[str, Any]) -> Iterator[Video]:
+    def _telling_the_planner(self, arguments: Mapping[str, Any]) -> Iterator[list[Any]]:
         video = None
         try:
-            yield (video := self.video_for(arguments))
-        except (VideoError, InputError, TimedOutError) as error:
+            video = self.video_for(arguments)
+            yield [video, *(arguments[name] for name in self.spec.arguments)]
+        except _tools.PLANNER_ERRORS as error:
             report(None)
-            # The planner knows the video by its name, and has no need of its path.
-            text = (
-                str(error).replace(describe(video.source), repr(arguments["video"]))
-                if video
-                else str(error)
-            )
-            raise ToolException(text) from error
+            raise ToolException(_tools.error_text(error, video, arguments["video"])) from error
 
 
 class VideoQATool(VideoTool):
-    name: str = "ask_video"
-    description: str = (
-        "Answer a question about a video. The result says how far to trust the answer."
-    )
+    spec = _tools.ASK
+    method = "ask"
+    name: str = spec.name
+    description: str = spec.description
 
     def as_question(self, arguments: Mapping[str, Any]) -> str:
         return str(arguments["question"])
 
-    def _subject(self) -> tuple[str, str]:
-        return "question", "one question about what can be seen"
-
-    def _run(self, **arguments: Any) -> Result:
-        with self._telling_the_planner(arguments) as video:
-            try:
-                answer = self.get_engine().ask(
-                    video, arguments["question"], **self.call_options({})
-                )
-            except LowConfidenceError as error:
-                answer = error.answer
-        return self._result(answer, arguments)
-
-    async def _arun(self, **arguments: Any) -> Result:
-        engine = await self.aget_engine()
-        with self._telling_the_planner(arguments) as video:
-            try:
-                answer = await engine.aask(video, arguments["question"], **self.call_options({}))
-            except LowConfidenceError as error:
-                answer = error.answer
-        return self._result(answer, arguments)
-
-    def _result(self, answer: Answer, arguments: Mapping[str, Any]) -> Result:
-        report(answer)
-        withheld = answer.accepted is False and self.on_low_confidence != "flag"
-        text = REFUSAL if withheld else answer.text
-        content = with_verdict(text, answer.metadata())
-        return content, {**arguments, "text": text, "smartsight": answer.metadata()}
+    def _result(self, outcome: Answer, arguments: Mapping[str, Any]) -> Result:
+        report(outcome)
+        text = _tools.answer_text(outcome, self.on_low_confidence)
+        content = _summary.with_verdict(text, outcome.metadata())
+        return content, {**arguments, "text": text, "smartsight": outcome.metadata()}
 
 
-class VerifyClaimTool(VideoTool):
-    name: str = "verify_claim"
-    description: str = "Check a statement against a video, and get the probability that it is true."
+class ClaimTool(VideoTool):
+    """Its scores are the chance that a claim holds."""
 
     def as_question(self, arguments: Mapping[str, Any]) -> str:
         return f"{arguments['claim']}\nIs that true of the video? Answer yes or no."
 
-    def _subject(self) -> tuple[str, str]:
-        return "claim", "one short statement about what can be seen"
 
-    def _run(self, **arguments: Any) -> Result:
-        with self._telling_the_planner(arguments) as video:
-            verdict = self.get_engine().verify(video, arguments["claim"], **self.call_options({}))
-        return self._result(verdict.answer, arguments)
+class VerifyClaimTool(ClaimTool):
+    spec = _tools.VERIFY
+    method = "verify"
+    name: str = spec.name
+    description: str = spec.description
 
-    async def _arun(self, **arguments: Any) -> Result:
-        engine = await self.aget_engine()
-        with self._telling_the_planner(arguments) as video:
-            verdict = await engine.averify(video, arguments["claim"], **self.call_options({}))
-        return self._result(verdict.answer, arguments)
+    def _result(self, outcome: Verdict, arguments: Mapping[str, Any]) -> Result:
+        report(outcome.answer)
+        scores = outcome.metadata()
+        return _summary.of_claim(scores), {**arguments, "smartsight": scores}
 
-    def _result(self, answer: Answer, arguments: Mapping[str, Any]) -> Result:
-        report(answer)
-        likely = (
-            "More likely true than false." if is_likely(answer.confidence) else "Not supported."
-        )
-        verdicts = {None: likely, True: "Supported.", False: "Not supported: do not act on it."}
-        scores = answer.metadata()
-        content = f"{verdicts[answer.accepted]} Probability that it is true: {chance(scores)}."
-        return content, {**arguments, "smartsight": scores}
+
+class FindMomentsTool(ClaimTool):
+    spec = _tools.FIND
+    method = "find"
+    name: str = spec.name
+    description: str = spec.description
+
+    def _result(self, outcome: Moments, arguments: Mapping[str, Any]) -> Result:
+        report_scores(scores := outcome.metadata())
+        text = _summary.of_moments(outcome)
+        return text, {**arguments, "text": text, "smartsight": scores}
+
+
+class SummarizeVideoTool(VideoTool):
+    spec = _tools.SUMMARIZE
+    method = "summarize"
+    name: str = spec.name
+    description: str = spec.description
+
+    def as_question(self, arguments: Mapping[str, Any]) -> str:
+        return "Summarize the video."
+
+    def _result(self, outcome: Summary, arguments: Mapping[str, Any]) -> Result:
+        # The planner reads every chapter that was not withheld, so the weakest of them counts.
+        is_flagged = self.on_low_confidence == "flag"
+        shown = [c.confidence for c in outcome.chapters if is_flagged or c.accepted is not False]
+        scores = outcome.metadata() | {"confidence": min([outcome.confidence, *shown])}
+        report_scores(scores)
+        text = _summary.of_summary(outcome)
+        return text, {**arguments, "text": text, "smartsight": scores}

@@ -9,6 +9,7 @@ with needs_extra("llama-index", "llama_index"):
     from smartsight_integrations.llama_index.llm import SmartSightLLM
     from smartsight_integrations.llama_index.reader import VideoReader
     from smartsight_integrations.llama_index.synthesizer import VideoSynthesizer
+    from smartsight_integrations.llama_index.tools import video_tools
 
 __all__ = [
     "ConfidenceEvaluator",
@@ -18,4 +19,5 @@ __all__ = [
     "VideoReader",
     "VideoRetriever",
     "VideoSynthesizer",
+    "video_tools",
 ]

@@ -77,8 +77,9 @@ def scores_of(message: BaseMessage) -> dict[str, Any]:
 
 
 def is_scored(message: BaseMessage) -> bool:
-    """Only an answer about a video has a TAC."""
-    return bool(scores_of(message).get("tac"))
+    """Only a result about a video has a TAC or a confidence."""
+    scores = scores_of(message)
+    return bool(scores.get("tac")) or scores.get("confidence") is not None
 
 
 def rejected_scores(message: BaseMessage) -> dict[str, Any]:

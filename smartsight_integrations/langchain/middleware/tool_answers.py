@@ -29,7 +29,7 @@ from smartsight_integrations.langchain.middleware.record import (
     round_failed,
     round_passed,
 )
-from smartsight_integrations.langchain.tools import VerifyClaimTool, VideoTool
+from smartsight_integrations.langchain.tools import ClaimTool, VideoTool
 
 _ToolResult = ToolMessage | Command[Any]
 _WITHHELD = "The video gave no reliable answer to that. Do not act on a guess."
@@ -149,7 +149,7 @@ class ToolAnswers(Policy):
     ) -> Command[Any]:
         given = _message_in(result, request)
         artifact = given.artifact if isinstance(given.artifact, dict) else {}
-        is_claim = isinstance(request.tool, VerifyClaimTool)
+        is_claim = isinstance(request.tool, ClaimTool)
         outcome: bool | dict[str, Any] = False
         if given.status == "error":
             message = given

@@ -70,7 +70,7 @@ def test_the_planner_is_told_the_names_and_no_paths(engine, clip, root):
     assert named["parameters"]["properties"]["video"]["enum"] == ["door", "yard"]
     assert named["parameters"]["required"] == ["video", "question"]
     listed = json.dumps(convert_to_openai_tool(VideoQATool(engine=engine, root=root)))
-    assert "name: broken.mp4, latest.avi, day/door.avi" in listed
+    assert ": broken.mp4, latest.avi (4 s), day/door.avi (4 s)" in listed
     assert str(root) not in listed
 
 
