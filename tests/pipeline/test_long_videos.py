@@ -109,6 +109,15 @@ def test_an_open_question_is_shown_its_scene_and_a_general_one_all(seeing, tmp_p
     assert about_all.times_s == Video(video).sample(8).times_s
 
 
+def test_only_where_scenes_differ_does_siglip_weigh_in(seeing, hall, tmp_path):
+    scenes = write_colours(tmp_path / "colours.avi", red=15, green=15, blue=15)
+    pushes = [
+        seeing.verify(video, "A green thing is there.").answer.drivers for video in (hall, scenes)
+    ]
+    assert pushes[0]["scene_match"] == 0
+    assert pushes[1]["scene_match"] > 1
+
+
 def test_times_are_read_off_the_timeline(seeing, hall, empty_hall):
     assert (
         seeing.ask(hall, "How long is this video?").text

@@ -89,6 +89,11 @@ def embed_query(encoder: ImageTextEncoder, query: str) -> Vectors:
     return _unit(np.append(encoder.texts([query])[0].numpy(), [-_TYPICAL_WEIGHT, 0]))
 
 
+def looks_of(vectors: Vectors) -> Vectors:
+    """Stored vectors without their two extra columns, which make any two of them seem alike."""
+    return _unit(vectors[..., :-2])
+
+
 def log_odds(cosines: Vectors) -> Vectors:
     """Turn a query's cosines with segments into the log-odds that each is the one meant."""
     odds: Vectors = _SLOPE * _SCALE * cosines + _BASE

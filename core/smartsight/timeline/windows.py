@@ -13,13 +13,13 @@ from smartsight.media.likeness import Picture
 from smartsight.models.image_text import ImageTextEncoder
 from smartsight.timeline import cuts
 from smartsight.timeline.segments import PICTURE_SIDE
-from smartsight.timeline.vectors import Vectors, embed_segments
+from smartsight.timeline.vectors import Vectors, embed_segments, looks_of
 
 # The model saw a fall in 10 s of video, was unsure in 30, and missed it in 60.
 _LONGEST_SHOT_S = 10
 _LONGEST_WINDOW_S = 12
-_SAME_SCENE = 0.6  # the cosine above which two shots may share a window
-_SAME_PLACE = 0.75
+# Cosines of SigLIP's vectors. Unrelated scenes have about 0.6, and a fixed camera's over 0.9.
+_SAME_SCENE = 0.8
 _COMPARED = 200  # windows
 
 
@@ -83,8 +83,8 @@ def find_shots(video: Video, encoder: ImageTextEncoder, control: Control) -> Sho
 
 def count_scenes(windows: Sequence[Window]) -> float:
     """About 1 for a fixed camera, and the number of windows if no two look alike."""
-    some = np.stack([window.vectors[0] for window in windows[:: len(windows) // _COMPARED + 1]])
-    return float(len(some) ** 2 / (some @ some.T > _SAME_PLACE).sum())
+    some = looks_of(np.stack([w.vectors[0] for w in windows[:: len(windows) // _COMPARED + 1]]))
+    return float(len(some) ** 2 / (some @ some.T > _SAME_SCENE).sum())
 
 
 def _joined_if_still(shots: Iterator[cuts.Shot]) -> Iterator[cuts.Shot]:
@@ -100,6 +100,6 @@ def _joined_if_still(shots: Iterator[cuts.Shot]) -> Iterator[cuts.Shot]:
 
 def _belong_together(window: Window, shot: Window) -> bool:
     is_short = shot.end_s - window.start_s <= _LONGEST_WINDOW_S
-    is_alike = (window.vectors @ shot.vectors[0]).max() > _SAME_SCENE
+    is_alike = (looks_of(window.vectors) @ looks_of(shot.vectors[0])).max() > _SAME_SCENE
     # Two slides look alike, and each has to be read at its full size.
     return is_short and bool(is_alike) and not (window.is_still and shot.is_still)
