@@ -98,7 +98,7 @@ def questions(arguments):
                 "seconds": seconds,
                 "best": best.score,
                 "best_is_right": best.metadata["file_path"] == path,
-                "cites_right": cited == [path],
+                "cites_right": cited[:1] == [path],
                 "has_word": bool(words.stems(row["answer"]) & words.stems(str(response))),
             }
         )

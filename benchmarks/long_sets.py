@@ -59,14 +59,14 @@ def scenes(folder, path, seed, count=40):
 
 
 def room(folder, path, fall, seed, length_s=300):
-    """One person's daily life from a fixed camera (GMDCSA24), with the clip `fall` if it is given.
+    """One person's daily life from a fixed camera (GMDCSA24), with the clip `fall` put in.
 
     The clips of daily life, and the seconds before each fall, play to and fro with rests between
     them. Return when the fall starts and ends.
     """
     size, rate, rng = (640, 480), 10, np.random.default_rng(seed)
     rows = {row["id"]: row for row in read_rows(folder / "labels.jsonl")}
-    person = fall.split("_")[0] if fall else f"s{1 + seed % 2}"
+    person = fall.split("_")[0]
     daily = []
     for row in (row for name, row in rows.items() if name.startswith(person)):
         frames = frames_of(folder / row["video"], size)
@@ -76,17 +76,23 @@ def room(folder, path, fall, seed, length_s=300):
     while len(frames) < rate * length_s:
         frames += daily[rng.integers(len(daily))]
         frames += frames[-1:] * int(rate * rng.uniform(0, 12))
-    times = None
-    if fall:
-        at = int(rate * rng.uniform(20, length_s - 30))
-        clip = frames_of(folder / rows[fall]["video"], size)
-        frames[at:at] = clip
-        times = at / rate + _fall_start(rows[fall]), (at + len(clip)) / rate
+    at = int(rate * rng.uniform(20, length_s - 30))
+    clip = frames_of(folder / rows[fall]["video"], size)
+    frames[at:at] = clip
     if not path.exists():
         noise = rng.integers(0, 5, (7, size[1], size[0], 3), np.uint8)  # a sensor's
         noisy = (np.minimum(f, 251) + noise[n % 7] for n, f in enumerate(frames[: rate * length_s]))
         write(path, noisy, size, rate)
-    return times
+    return at / rate + _fall_start(rows[fall]), (at + len(clip)) / rate
+
+
+def night(folder, path, hours):
+    """A still room at a frame a second, in which someone moves for one minute of each hour."""
+    if not path.exists():
+        moving = frames_of(folder / "s2_fall_12.mp4", (320, 240))[:60]
+        hour = moving + moving[-1:] * 3540
+        write(path, hour * hours, (320, 240), 1)
+    return path
 
 
 def talks(folder):

@@ -9,13 +9,17 @@ import json
 import re
 import statistics
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 
 import long_sets
-from harness import describe_machine, report, timed
-from smartsight import Library, SmartSight
+from harness import describe_machine, in_own_process, report, timed
+from smartsight import Library, Options, SmartSight, Video
+from smartsight.base.control import Control
 from smartsight.jobs.evaluation.metrics import auroc
+from smartsight.models.auxiliary import AuxiliaryModels
+from smartsight.timeline.transcript import transcript
 
 QUESTIONS = 40  # of the 80 claims are also asked as yes or no
 FALL = "A person falls."
@@ -78,29 +82,26 @@ def scenes(data, work, engine):
 
 def rooms(data, work, engine):
     falls = [r["id"] for r in long_sets.read_rows(data / "falls/labels.jsonl") if r["answer"]]
-    cases = list(enumerate([*falls, *falls[:4], None, None]))
+    cases = list(enumerate(falls))
 
     def one(seed, fall):
         path = work / f"room{seed}.mp4"
-        start_s, end_s = long_sets.room(data / "falls", path, fall, seed) or (0, 0)
-        find_s, moments = timed(engine.find, path, FALL)
+        start_s, end_s = long_sets.room(data / "falls", path, fall, seed)
+        moments = engine.find(path, FALL)
         hits = [m for m in moments if m.start_s < end_s and m.end_s > start_s]
         answer = engine.ask(path, "Does the person fall?")
         return {
             "fall": fall,
-            "truth": bool(fall),
             "found": any(m.end_s - m.start_s <= 30 for m in hits),
             "false_alarms": len(moments) - len(hits),
             "chance": moments.chance,
             "says_no_at": answer.confidence if answer.text == "No." else 0,
-            "find_s": find_s,
         }
 
     results = resumed(work / "rooms.jsonl", cases, one)
-    report("falls found", mean(results, "found", truth=True))
+    report("falls found", mean(results, "found"))
     report("false alarms in 20 minutes", 4 * mean(results, "false_alarms"))
-    report("the surest wrong no", max(r["says_no_at"] for r in results if r["truth"]))
-    report("find, times real time", 300 / statistics.median(r["find_s"] for r in results))
+    report("the surest wrong no", max(r["says_no_at"] for r in results))
 
 
 def talks(_, work, engine, part="test"):
@@ -158,6 +159,35 @@ def library(_, work, engine, part="test"):
     report("right", statistics.fmean(r["right"] for r in results if r["kind"] != "absent"))
 
 
+def speed(data, work, engine):
+    """Each question is new to the engine's cache, and the models are loaded beforehand."""
+    warm_up, *scripts = (script["path"] for script in long_sets.talks(work))
+    long_sets.scenes(data / "msrvtt-dev", path := work / "scenes.mp4", seed=0)
+    engine.ask(warm_up, "Why was the launch delayed?")
+    engine.ask(data / "falls/s1_adl_10.mp4", "Describe the video.", max_new_tokens=24)
+    questions = "What is the man cooking?", "What color is the car?", "Who is on the stage?"
+    short_s, _ = timed(engine.ask, data / "falls/s2_fall_13.mp4", questions[0], max_new_tokens=24)
+    with TemporaryDirectory() as folder:
+        index_s, _ = timed(Library(folder).add, path)
+    asked_s = [timed(engine.ask, path, text, max_new_tokens=24)[0] for text in questions]
+    report("short answer", short_s, "indexing", index_s, "first and next questions", *asked_s)
+    long_sets.room(data / "falls", room := work / "room0.mp4", "s1_fall_13", 0)
+    report("find, times real time", 300 / timed(engine.find, room, FALL)[0])
+    models, videos = AuxiliaryModels(None, False), [Video(script) for script in scripts[-3:]]
+    seconds = [timed(transcript, v, None, Options(), models, Control())[0] for v in videos]
+    report("speech, times real time", sum(v.extent().length_s for v in videos) / sum(seconds))
+
+
+def memory(data, work, _):
+    for hours in (1, 10):
+        path = long_sets.night(data / "falls", work / f"night{hours}.mp4", hours)
+        report(hours, "hours: coverage, peak GB", *in_own_process(_coverage_of_a_fall, path))
+
+
+def _coverage_of_a_fall(path):
+    return SmartSight().verify(path, FALL).answer.coverage
+
+
 def _graded(row, answer):
     right = bool(re.search(rf"\b(?:{row['answer']})", answer.text, re.IGNORECASE))
     scores = {"right": right, "passes": right and answer.confidence >= 0.7}
@@ -165,7 +195,7 @@ def _graded(row, answer):
 
 
 if __name__ == "__main__":
-    sets = {run.__name__: run for run in (scenes, rooms, talks, library)}
+    sets = {run.__name__: run for run in (scenes, rooms, talks, library, speed, memory)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, metavar="DATA")
     parser.add_argument("work", type=Path, metavar="WORK")

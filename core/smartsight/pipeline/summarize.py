@@ -58,9 +58,9 @@ def summarize(call: Call) -> Generator[Summary, None, None]:
 
 def _answer(call: Call, side: Call) -> Answer:
     tokens = min(call.options.max_new_tokens, _MOST_TOKENS)
-    *_, answer = ask(
-        replace(side, options=side.options.model_copy(update={"max_new_tokens": tokens}))
-    )
+    # A chapter about speech needs its lines, which even frames and the paper's method leave out.
+    options = {"max_new_tokens": tokens, "evidence": "auto", "selection": "auto"}
+    *_, answer = ask(replace(side, options=side.options.model_copy(update=options)))
     assert isinstance(answer, Answer)
     return answer
 
