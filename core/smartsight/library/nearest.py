@@ -17,6 +17,7 @@ from smartsight.timeline.vectors import Vectors
 # A question about words may be met by a line in other words. A description of a scene should not
 # be met by a caption that happens to be on screen.
 _TOLD_SHIFT = 0.1
+_TOLD_RAMP = 0.35, 0.6  # between these chances, meaning goes from not counting to counting in full
 _BLOCK = 8192  # lines that are widened from half precision at a time
 
 
@@ -120,11 +121,13 @@ class Meanings:
             return {}
         meaning = torch.from_numpy(self._models.sentence_encoder().meanings([query])[0])
         cosines = torch.cat([block.float() @ meaning for block in vectors.split(_BLOCK)])
-        cosines += _TOLD_SHIFT * (2 * self._models.intent(query).told - 1)
+        told = self._models.intent(query).told
+        cosines += _TOLD_SHIFT * (2 * told - 1)
+        weight = float(np.interp(told, _TOLD_RAMP, (0, 1)))
         values, places = cosines.topk(min(count, len(cosines)))
         found: dict[str, float] = {}
         for id_, relevance in zip(
             ids[places.numpy()], relevance_of_meaning(values.numpy()), strict=True
         ):
-            found.setdefault(id_.decode(), float(relevance))
+            found.setdefault(id_.decode(), weight * float(relevance))
         return found
