@@ -18,7 +18,7 @@ from helpers.colours import ColourEncoder, write_colours
 from helpers.plain_text import PlainText
 from helpers.reference import Reference
 from helpers.server import serving
-from smartsight import Options, SmartSight
+from smartsight import LoadError, Options, SmartSight
 from smartsight.confidence.assess import assess
 from smartsight.confidence.profile import Formula, Profile, Term
 from smartsight.models.auxiliary import AuxiliaryModels
@@ -36,8 +36,11 @@ def pytest_runtest_setup(item):
 def real_text_models():
     """Holding them keeps them loaded from one test to the next."""
     models, options = AuxiliaryModels("cpu", local_files_only=False), Options()
-    models.classifier(options.text_model).result()
-    models.entailment(options.entailment_model).result()
+    try:
+        models.classifier(options.text_model).result()
+        models.entailment(options.entailment_model).result()
+    except LoadError as error:
+        pytest.skip(f"needs a model from the hub: {error}")
     return models
 
 
