@@ -86,15 +86,6 @@ def room(folder, path, fall, seed, length_s=300):
     return at / rate + _fall_start(rows[fall]), (at + len(clip)) / rate
 
 
-def night(folder, path, hours):
-    """A still room at a frame a second, in which someone moves for one minute of each hour."""
-    if not path.exists():
-        moving = frames_of(folder / "s2_fall_12.mp4", (320, 240))[:60]
-        hour = moving + moving[-1:] * 3540
-        write(path, hour * hours, (320, 240), 1)
-    return path
-
-
 def talks(folder):
     """Narrate each script over its slides. Return the scripts, each with its video's `path`."""
     scripts = json.loads(Path(__file__).with_name("talks.json").read_text("utf-8"))

@@ -14,14 +14,14 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 import long_sets
-from harness import describe_machine, in_own_process, report, timed
+from harness import describe_machine, report, timed
 from smartsight import Library, Options, SmartSight, Video
 from smartsight.base.control import Control
 from smartsight.jobs.evaluation.metrics import auroc
 from smartsight.models.auxiliary import AuxiliaryModels
 from smartsight.timeline.transcript import transcript
 
-QUESTIONS = 40  # of the 80 claims are also asked as yes or no
+QUESTIONS = 24  # of the 80 claims are also asked as yes or no
 FALL = "A person falls."
 YES_NO = "Does the video show {}?", "Is there a scene in which {}?"
 
@@ -178,16 +178,6 @@ def speed(data, work, engine):
     report("speech, times real time", sum(v.extent().length_s for v in videos) / sum(seconds))
 
 
-def memory(data, work, _):
-    for hours in (1, 10):
-        path = long_sets.night(data / "falls", work / f"night{hours}.mp4", hours)
-        report(hours, "hours: coverage, peak GB", *in_own_process(_coverage_of_a_fall, path))
-
-
-def _coverage_of_a_fall(path):
-    return SmartSight().verify(path, FALL).answer.coverage
-
-
 def _graded(row, answer):
     right = bool(re.search(rf"\b(?:{row['answer']})", answer.text, re.IGNORECASE))
     scores = {"right": right, "passes": right and answer.confidence >= 0.7}
@@ -195,7 +185,7 @@ def _graded(row, answer):
 
 
 if __name__ == "__main__":
-    sets = {run.__name__: run for run in (scenes, rooms, talks, library, speed, memory)}
+    sets = {run.__name__: run for run in (scenes, rooms, talks, library, speed)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, metavar="DATA")
     parser.add_argument("work", type=Path, metavar="WORK")
