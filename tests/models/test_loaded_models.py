@@ -138,3 +138,21 @@ def test_a_checkpoints_own_code_runs_only_when_asked_for(
     monkeypatch.setattr(hf.AutoModelForImageTextToText, "register", lambda *_, **__: None)
     SmartSight(folder, trust_remote_code=trusted)
     assert (tmp_path / "ran").exists() == trusted
+
+
+def test_kernels_from_the_hub_do_not_cost_the_fast_path(checkpoints, clip):
+    layers = pytest.importorskip("kernels._internals.layer.layer")
+
+    class Unusable(torch.nn.Module):
+        def forward(self, hidden):
+            raise AssertionError("the hub's kernel ran")
+
+    folder = checkpoints["qwen"]
+    model = hf.AutoModelForImageTextToText.from_pretrained(folder)
+    norm = model.get_decoder().norm
+    layers._replace_forward(norm, Unusable, repo="a repository")
+    engine = SmartSight(model, processor=hf.AutoProcessor.from_pretrained(folder), selection="tac")
+
+    assert engine._model().model.is_stock
+    assert engine.ask(clip, "What?", max_new_tokens=4).token_ids
+    assert "forward" in vars(norm)

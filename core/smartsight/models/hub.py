@@ -78,9 +78,10 @@ def _ask_hub(name: str, options: Mapping[str, Any]) -> tuple[dict[str, Any], str
 
 
 def for_weights(options: Mapping[str, Any]) -> dict[str, Any]:
-    """With PEFT installed, transformers asks the hub for an adapter despite `local_files_only`."""
+    """The options for a model's `from_pretrained`, which fetch nothing but its checkpoint."""
+    # With PEFT installed, transformers asks the hub for an adapter despite `local_files_only`.
     offline = {"local_files_only": bool(options.get("local_files_only"))}
-    return {**options, "adapter_kwargs": offline}
+    return {**options, "adapter_kwargs": offline, "use_kernels": False}
 
 
 def _commit_or_why_unreachable(url: str, token: str | None, wait_s: float) -> tuple[str, str]:

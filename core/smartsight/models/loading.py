@@ -50,7 +50,13 @@ def adopt(network: Any, processor: Any) -> VideoModel:
     offloaded = (getattr(hook, "weights_map", None) for hook in hooks)
     weights = chain(network.parameters(), network.buffers(), offloaded)
     shared = {id(weight): weight for weight in weights}
-    return VideoModel(copy.deepcopy(network, shared).eval(), copy.deepcopy(processor), family)
+    network = copy.deepcopy(network, shared).eval()
+    # On a GPU, transformers puts kernels from the hub in its layers by default. They would pass
+    # for the user's own changes, and cost the model its fused layers and its graphs.
+    has_kernels = any(hasattr(module, "_kernel_repo") for module in network.modules())
+    if has_kernels and hasattr(network, "reset_kernels"):
+        network.reset_kernels()
+    return VideoModel(network, copy.deepcopy(processor), family)
 
 
 def canonical_name(model: str | os.PathLike[str]) -> str:
