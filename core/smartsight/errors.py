@@ -44,7 +44,7 @@ class OutOfTokensError(SmartSightError):
 
 
 class OutOfMemoryError(SmartSightError):
-    """A call ran out of memory twice, the second time with an empty cache."""
+    """A model does not fit its device, or a call ran out of memory even with an empty cache."""
 
 
 class StoreError(SmartSightError):

@@ -14,7 +14,7 @@ from transformers import AutoModel, AutoProcessor
 from smartsight.base.threads import Lock
 from smartsight.errors import ModelError
 from smartsight.models.hub import for_weights, load_from_hub
-from smartsight.models.loading import canonical_name, naming_errors, without_warnings
+from smartsight.models.loading import canonical_name, naming_errors, on_device, without_warnings
 from smartsight.models.model import fingerprint_of
 from smartsight.runtime.backends import Backend, Rounding, backend_for
 
@@ -91,7 +91,7 @@ def load_encoder(
         raise ModelError(f"{name!r} is not a SigLIP model.")
     fingerprint = fingerprint_of(network)
     backend = backend_for(device, torch.float32)
-    backend.optimize_encoder(network.to(device).eval(), rounding)
+    backend.optimize_encoder(on_device(network, device), rounding)
     return ImageTextEncoder(network, processor, backend, fingerprint)
 
 

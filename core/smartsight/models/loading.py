@@ -4,7 +4,7 @@ import copy
 import logging
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache, partial
 from itertools import chain
 from pathlib import Path
@@ -14,10 +14,11 @@ import torch
 from transformers import AutoConfig, AutoModelForImageTextToText, AutoProcessor, PreTrainedConfig
 
 from smartsight.base.files import user_path
-from smartsight.errors import LoadError, ModelError, SmartSightError
+from smartsight.errors import LoadError, ModelError, OutOfMemoryError, SmartSightError
 from smartsight.models.hub import for_weights, load_from_hub, reachable_or_cached
 from smartsight.models.model import VideoModel, context_tokens
 from smartsight.models.support import family_named, family_of, refuse
+from smartsight.runtime.backends import BACKENDS
 
 
 def load(name: str, device: torch.device, dtype: torch.dtype, hub: Mapping[str, Any]) -> VideoModel:
@@ -35,7 +36,21 @@ def _load(name: str, device: torch.device, dtype: torch.dtype, hub: dict[str, An
     # transformers fills missing weights at random, and only warns.
     if missing := sorted(report["missing_keys"]):
         raise ModelError(f"{name!r} lacks {len(missing)} of its weights, such as {missing[0]}.")
-    return VideoModel(network.to(device).eval(), processor, family)
+    return VideoModel(on_device(network, device), processor, family)
+
+
+def on_device(network: Any, device: torch.device) -> Any:
+    """Move a loaded model to its device, ready for inference."""
+    with suppress(torch.OutOfMemoryError):
+        return network.to(device).eval()
+    # The error's traceback holds the model, so what was moved has to leave the device.
+    network.cpu()
+    BACKENDS[device.type](device, network.dtype, is_stock=True).release_memory()
+    raise OutOfMemoryError(
+        f"The {network.get_memory_footprint() / 1e9:.1f} GB of {network.name_or_path!r} in "
+        f"{network.dtype} do not fit in the free memory of {device}. Free some, use a smaller "
+        "model, or set device='cpu'."
+    )
 
 
 def adopt(network: Any, processor: Any) -> VideoModel:

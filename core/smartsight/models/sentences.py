@@ -14,7 +14,7 @@ from transformers import AutoModel, AutoModelForSequenceClassification, AutoToke
 from smartsight.base.threads import Lock
 from smartsight.errors import ModelError
 from smartsight.models.hub import for_weights, load_from_hub
-from smartsight.models.loading import canonical_name, naming_errors, without_warnings
+from smartsight.models.loading import canonical_name, naming_errors, on_device, without_warnings
 from smartsight.runtime.backends import Rounding, backend_for
 
 _BATCH = 32
@@ -99,7 +99,7 @@ def _loaded(kind: Any, name: str, device: torch.device, local_files_only: bool) 
     name = canonical_name(name)
     options = {"local_files_only": local_files_only, "trust_remote_code": False}
     network, tokenizer = load_from_hub(name, options, partial(_load, kind, name))
-    backend_for(device, torch.float32).optimize_encoder(network.to(device).eval(), Rounding.NONE)
+    backend_for(device, torch.float32).optimize_encoder(on_device(network, device), Rounding.NONE)
     return network, tokenizer
 
 

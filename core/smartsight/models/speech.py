@@ -16,7 +16,7 @@ from smartsight.errors import InputError
 from smartsight.media.sound import RATE, Sound
 from smartsight.media.subtitles import Cue
 from smartsight.models.hub import for_weights, load_from_hub
-from smartsight.models.loading import canonical_name, naming_errors, without_warnings
+from smartsight.models.loading import canonical_name, naming_errors, on_device, without_warnings
 from smartsight.runtime.backends import Rounding, backend_for, choose_dtype
 
 _LOGGERS = (
@@ -89,7 +89,7 @@ def load_transcriber(name: str, device: torch.device, local_files_only: bool) ->
     dtype = choose_dtype(None, device)
     load = partial(_load, name, dtype)
     network, processor = load_from_hub(name, {"local_files_only": local_files_only}, load)
-    backend_for(device, dtype).optimize_encoder(network.to(device).eval(), Rounding.BFLOAT16)
+    backend_for(device, dtype).optimize_encoder(on_device(network, device), Rounding.BFLOAT16)
     return Transcriber(network, processor)
 
 
