@@ -43,18 +43,27 @@ class Sampler:
         if self._penalty != 1:
             penalised = torch.where(scores < 0, scores * self._penalty, scores / self._penalty)
             scores = torch.where(self._seen[indices], penalised, scores)
+        temperatures = [self._temperatures[sequence.index] for sequence in sequences]
+        if any(temperatures):
+            scales = torch.tensor(temperatures).to(self._device, non_blocking=True)
+            scores.addcmul_(self._gumbel_noise(scores, sequences), scales[:, None])
         for row, sequence in zip(scores, sequences, strict=True):
             if len(sequence.token_ids) < self._min_tokens:
                 row.index_fill_(0, self.stop_ids, -torch.inf)
             if sequence.grammar:
                 forbidden = torch.from_numpy(~sequence.grammar.allowed())
                 row.masked_fill_(forbidden.to(self._device, non_blocking=True), -torch.inf)
-            if temperature := self._temperatures[sequence.index]:
-                uniform = torch.empty_like(row).uniform_(generator=self._generators[sequence.index])
-                row.sub_(uniform.log_().neg_().log_(), alpha=temperature)
         tokens = scores.argmax(-1, keepdim=True)
         self._seen.view(-1).index_fill_(0, indices * scores.shape[1] + tokens[:, 0], True)
         return tokens[:, 0], logits.log_softmax(-1).gather(1, tokens)[:, 0]
+
+    def _gumbel_noise(self, like: Tensor, sequences: Collection[Sequence]) -> Tensor:
+        """A greedy sequence draws nothing, and its row is finite so that it scales to zero."""
+        uniform = torch.full_like(like, 0.5)
+        for row, sequence in zip(uniform, sequences, strict=True):
+            if self._temperatures[sequence.index]:
+                row.uniform_(generator=self._generators[sequence.index])
+        return uniform.log_().neg_().log_().neg_()
 
     def _on_device(self, values: list[int]) -> Tensor:
         return torch.tensor(values, dtype=torch.long).to(self._device, non_blocking=True)

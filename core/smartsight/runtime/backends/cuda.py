@@ -13,7 +13,7 @@ from torch.nn.attention.bias import causal_lower_right
 from torch.nn.functional import scaled_dot_product_attention
 
 from smartsight.errors import InputError, ModelError
-from smartsight.runtime.backends.kernels import language, vision
+from smartsight.runtime.backends.kernels import language, linear, vision
 from smartsight.runtime.backends.portable import Backend, Rounding, Step, repeat_heads
 
 # One capture runs at a time: it waits for the whole device, and all models share its stream.
@@ -50,6 +50,13 @@ class CudaBackend(Backend):
     def optimize(self, network: Any, rounding: Rounding, is_borrowed: bool) -> None:
         language.fuse_decoder(network.get_decoder(), language.fused_norm)
         vision.streamline(network)
+        if is_borrowed:
+            return
+        # One layer at a time, so that a nearly full GPU has room for the copy.
+        for layer in network.get_decoder().layers:
+            for name, part in list(layer.named_children()):
+                if isinstance(part, linear.Joined):
+                    layer.set_submodule(name, linear.as_one_layer(part))
 
     def optimize_encoder(self, network: nn.Module, rounding: Rounding) -> None:
         vision.streamline(network)

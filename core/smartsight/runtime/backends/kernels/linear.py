@@ -98,5 +98,14 @@ def weight_and_bias(module: nn.Module) -> tuple[Tensor, Tensor | None]:
     return weight, None if parts[0].bias is None else torch.cat([part.bias for part in parts])
 
 
+def as_one_layer(joined: Joined) -> nn.Linear:
+    weight, bias = weight_and_bias(joined)
+    layer = nn.Linear(weight.shape[1], len(weight), bias is not None, device="meta")
+    layer.weight = nn.Parameter(weight)
+    if bias is not None:
+        layer.bias = nn.Parameter(bias.detach())
+    return layer
+
+
 def _parts(module: nn.Module) -> list[nn.Module]:
     return list(module.parts) if isinstance(module, Joined) else [module]
