@@ -9,7 +9,7 @@ from typing import Any, Literal, Self, Unpack, overload
 
 import torch
 
-from smartsight.answer import Answer, Candidate, Reasoning, Streamed, Verdict
+from smartsight.answer import Answer, Candidate, Streamed, Verdict
 from smartsight.base.cache import ByteCache, CallCache
 from smartsight.base.control import Control
 from smartsight.base.files import FilePath
@@ -24,15 +24,14 @@ from smartsight.models.prompt import encode_text
 from smartsight.models.shared import ModelLock, SharedModel, share
 from smartsight.moments import Moments, Summary
 from smartsight.options import DEFAULT_MODEL, LoadOptions, Options, Request
-from smartsight.pipeline.ask import ask, ask_for_all
+from smartsight.pipeline import run
+from smartsight.pipeline.ask import ask_for_all
 from smartsight.pipeline.call import Call, Task, settings_of
 from smartsight.pipeline.find import find
 from smartsight.pipeline.memory import releasing_on_error, retry_if_out_of_memory
-from smartsight.pipeline.reply import Partial
 from smartsight.pipeline.shown import LONGEST_SIDE
 from smartsight.pipeline.sizing import count_tokens
 from smartsight.pipeline.summarize import summarize
-from smartsight.pipeline.verify import verify
 
 Conversation = Sequence[Message]
 
@@ -186,7 +185,7 @@ class SmartSight:
             >>> *pieces, answer = engine.stream(messages)
         """
         with releasing_on_error(self._call(messages, options, streams=True)) as call:
-            yield from _streamed(call)
+            yield from run.streamed(call)
 
     @overload
     def chat_many(
@@ -367,7 +366,7 @@ class SmartSight:
         cache: CallCache | None = None,
     ) -> Answer:
         with releasing_on_error(self._call(messages, options, task, cache=cache)) as call:
-            return _whole(call)
+            return run.whole(call)
 
     def _call(
         self,
@@ -390,36 +389,6 @@ class SmartSight:
             task=task,
             streams=streams and not gate.applies(messages, request),
         )
-
-
-def _whole(call: Call) -> Answer:
-    """The pipeline's answer. A rejected claim is returned, and never raised."""
-    [answer] = retry_if_out_of_memory(verify if call.task == "claim" else ask, call)
-    assert isinstance(answer, Answer)
-    return gate.enforce(answer, call.options) if call.task == "answer" else answer
-
-
-def _streamed(call: Call) -> Generator[Streamed, None, None]:
-    """The same pipeline's text, in pieces, and then its answer."""
-    sent = Partial("", "")
-    for item in retry_if_out_of_memory(ask, call):
-        if isinstance(item, Partial):
-            sent = yield from _unsent(item, sent)
-        else:
-            answer = item
-    answer = gate.enforce(answer, call.options)
-    call.cache.release()  # the caller may keep this generator without exhausting it
-    yield from _unsent(Partial(answer.reasoning, answer.text), sent)
-    yield answer
-
-
-def _unsent(written: Partial, sent: Partial) -> Generator[Streamed, None, Partial]:
-    """Yield what is new. A second try, after memory ran out, writes the same from its start."""
-    if reasoning := written.reasoning[len(sent.reasoning) :]:
-        yield Reasoning(reasoning)
-    if text := written.text[len(sent.text) :]:
-        yield text
-    return Partial(sent.reasoning + reasoning, sent.text + text)
 
 
 def _grouped_by_video(conversations: Sequence[Conversation]) -> list[int]:
