@@ -6,6 +6,7 @@ from helpers import long_clips
 from helpers.colours import write_colours
 from smartsight import Library
 from smartsight.library.citing import NOT_FOUND
+from smartsight.library.search import relevance_of
 
 
 @pytest.fixture
@@ -75,3 +76,10 @@ def test_a_sure_no_does_not_beat_a_yes_from_another_clip(
         "Does the red thing have a mark?", seeing, on_low_confidence="flag", **options
     )
     assert (cited.answer.text, names(cited)) == ("Yes.", ["marked"])
+
+
+def test_a_node_from_elsewhere_is_scored_as_the_library_would(library):
+    for query in ("What is the price of admission?", "people queue to pay at a booth"):
+        [hit] = library.search(query, 1, where=lambda segment: "ticket" in segment.screen)
+        alone = relevance_of(query, hit.segment, library._models)
+        assert alone == pytest.approx(hit.relevance, abs=0.05)

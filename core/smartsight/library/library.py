@@ -14,7 +14,8 @@ from smartsight.errors import InputError, ModelError, StoreError
 from smartsight.keywords import AsyncLibraryKeywords, IndexKeywords, LibraryKeywords
 from smartsight.library.citing import Cited, LibraryQuestion
 from smartsight.library.indexing import Changes, Indexing, is_under
-from smartsight.library.nearest import InMemory, Meanings, Mirror, Mirrored
+from smartsight.library.meanings import Meanings
+from smartsight.library.nearest import InMemory, Mirror, Mirrored
 from smartsight.library.ranges import Hit, Range
 from smartsight.library.search import Where, ranked, spread_out
 from smartsight.library.store import Store

@@ -2,23 +2,17 @@
 
 import threading
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Protocol
+from typing import Generic, Protocol, TypeVar
 
 import numpy as np
 import torch
 
 from smartsight.library.store import Store, Stored
-from smartsight.models.auxiliary import IndexModels
-from smartsight.timeline.lines import relevance_of_meaning
 from smartsight.timeline.vectors import Vectors
 
-# A question about words may be met by a line in other words. A description of a scene should not
-# be met by a caption that happens to be on screen.
-_TOLD_SHIFT = 0.1
-_TOLD_RAMP = 0.35, 0.6  # between these chances, meaning goes from not counting to counting in full
-_BLOCK = 8192  # lines that are widened from half precision at a time
+T = TypeVar("T")
 
 
 class Mirror(Protocol):
@@ -32,23 +26,35 @@ class Mirror(Protocol):
         """Return the nearest segments' ids. Given a key, search only that video if possible."""
 
 
-class InMemory:
-    def __init__(self, store: Store) -> None:
+class InMemoryCopy(Generic[T]):
+    """Something that is read from a store, and read again once the store has changed."""
+
+    def __init__(self, store: Store, read: Callable[[], T]) -> None:
         self._store = store
+        self._read = read
         self._lock = threading.Lock()
         self._version: tuple[int, int] | None = None
 
-    def nearest(self, vector: Vectors, count: int) -> list[str]:
+    def current(self) -> T:
         with self._lock:
             if (version := self._store.version()) != self._version:
-                self._ids, self._vectors = self._store.all_vectors()
+                self._value = self._read()
                 self._version = version
-            if not len(self._ids):
-                return []
-            # Use torch, because NumPy's threads would compete with the encoder's for the cores.
-            cosines = torch.from_numpy(self._vectors) @ torch.from_numpy(vector)
-            best = cosines.topk(min(count, len(cosines))).indices.numpy()
-            return [segment_id.decode() for segment_id in self._ids[best]]
+            return self._value
+
+
+class InMemory:
+    def __init__(self, store: Store) -> None:
+        self._segments = InMemoryCopy(store, store.all_vectors)
+
+    def nearest(self, vector: Vectors, count: int) -> list[str]:
+        ids, vectors = self._segments.current()
+        if not len(ids):
+            return []
+        # Use torch, because NumPy's threads would compete with the encoder's for the cores.
+        cosines = torch.from_numpy(vectors) @ torch.from_numpy(vector)
+        best = cosines.topk(min(count, len(cosines))).indices.numpy()
+        return [segment_id.decode() for segment_id in ids[best]]
 
 
 class Mirrored:
@@ -98,36 +104,3 @@ class Mirrored:
             last = self._store.segments_of(key)[-1]
             return last.id in self._mirror.nearest(np.array(last.vector), 100, key)
         return False
-
-
-class Meanings:
-    """The lines of speech and screen text, by their meaning. They are always held in memory."""
-
-    def __init__(self, store: Store, models: IndexModels, text_model: str) -> None:
-        self._store = store
-        self._models = models
-        self._text_model = text_model
-        self._lock = threading.Lock()
-        self._version: tuple[int, int] | None = None
-
-    def relevances(self, query: str, count: int) -> dict[str, float]:
-        """By their ids, the segments with the `count` closest lines, best first."""
-        with self._lock:
-            if (version := self._store.version()) != self._version:
-                self._ids, self._vectors = self._store.all_meanings(self._text_model)
-                self._version = version
-            ids, vectors = self._ids, torch.from_numpy(self._vectors)
-        if not len(ids):  # then the sentence encoder is not even loaded
-            return {}
-        meaning = torch.from_numpy(self._models.sentence_encoder().meanings([query])[0])
-        cosines = torch.cat([block.float() @ meaning for block in vectors.split(_BLOCK)])
-        told = self._models.intent(query).told
-        cosines += _TOLD_SHIFT * (2 * told - 1)
-        weight = float(np.interp(told, _TOLD_RAMP, (0, 1)))
-        values, places = cosines.topk(min(count, len(cosines)))
-        found: dict[str, float] = {}
-        for id_, relevance in zip(
-            ids[places.numpy()], relevance_of_meaning(values.numpy()), strict=True
-        ):
-            found.setdefault(id_.decode(), weight * float(relevance))
-        return found

@@ -5,12 +5,11 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from smartsight.library.nearest import Meanings
+from smartsight.library.meanings import Meanings, relevances_of_lines
 from smartsight.library.ranges import Hit
 from smartsight.library.store import Store, Stored
 from smartsight.models.auxiliary import IndexModels
 from smartsight.timeline import terms, vectors
-from smartsight.timeline.lines import relevance_of_meaning
 from smartsight.timeline.segments import Segment
 from smartsight.timeline.vectors import Vectors
 
@@ -71,8 +70,8 @@ def relevance_of(query: str, segment: Segment, models: IndexModels) -> float:
     seen = float(vectors.relevance(vector @ vectors.embed_query(encoder, query)))
     meant = 0.0
     if lines := segment.lines():
-        meaning, *others = models.sentence_encoder().meanings([query, *lines])
-        meant = float(relevance_of_meaning(np.stack(others) @ meaning).max())
+        meanings = models.sentence_encoder().meanings(lines)
+        meant = float(relevances_of_lines(query, meanings, models).max())
     return _either(seen, meant, terms.query_terms(query), {}, segment)
 
 
