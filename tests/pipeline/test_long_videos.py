@@ -187,6 +187,12 @@ def test_find_gives_each_event_once(seeing, tmp_path, empty_hall):
         seeing.find(empty_hall, " ")
 
 
+def test_find_lists_nothing_for_a_denial_that_it_cannot_turn_round(seeing, hall, monkeypatch):
+    monkeypatch.setattr("smartsight.pipeline.support.denied_by", lambda *_: None)
+    moments = seeing.find(hall, "No light ever flashes.")
+    assert (list(moments), moments.chance) == ([], 0.45)
+
+
 @pytest.mark.parametrize("stage", ["scanning", "searching"])
 def test_find_reports_progress_and_can_be_cancelled(seeing, hall, stage):
     cancel, seen = threading.Event(), []

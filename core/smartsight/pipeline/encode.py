@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import groupby
 
 from torch import Tensor
 
+from smartsight.base.runs import runs_of
 from smartsight.base.threads import in_background
 from smartsight.errors import ModelError
 from smartsight.media import Frames
@@ -97,10 +97,7 @@ def _encode_video(
 
 def _batches(steps: Sequence[int], size: int) -> Iterator[range]:
     """Runs of neighbouring steps, of at most `size` each."""
-    for _, pairs in groupby(enumerate(steps), key=lambda pair: pair[1] - pair[0]):
-        run = [step for _, step in pairs]
-        for first in run[::size]:
-            yield range(first, min(first + size, run[-1] + 1))
+    return (run[at : at + size] for run in runs_of(steps) for at in range(0, len(run), size))
 
 
 def _checked(call: Call, values: Tensor, slots: int) -> Tensor:

@@ -8,7 +8,6 @@ from scipy.special import expit
 from smartsight.confidence.gate import is_likely
 from smartsight.confidence.grounds import GUESS, ceiling, chance_by_words
 from smartsight.errors import InputError
-from smartsight.language import words
 from smartsight.moments import Moment, Moments
 from smartsight.pipeline import quoting, support
 from smartsight.pipeline.call import Call
@@ -16,7 +15,7 @@ from smartsight.pipeline.evidence import timelines_of
 from smartsight.pipeline.plan import Plan
 from smartsight.pipeline.question import Question, understand
 from smartsight.pipeline.search import Search
-from smartsight.pipeline.sizing import refuse_if_far_too_long
+from smartsight.pipeline.verify import sentences_of_claim
 from smartsight.timeline.timeline import Timeline
 from smartsight.trace import Grounds
 
@@ -26,9 +25,7 @@ _TOUCHING_S = 0.5
 
 
 def find(call: Call) -> Generator[Moments, None, None]:
-    refuse_if_far_too_long(call)
-    if not words.sentences(call.claim):
-        raise InputError(f"The claim {call.claim!r} states nothing.")
+    sentences_of_claim(call)
     if call.options.min_tac is not None:
         raise InputError("Bad option min_tac: a moment has no TAC. Use min_confidence.")
     [timeline] = timelines_of(call)
@@ -48,13 +45,16 @@ def find(call: Call) -> Generator[Moments, None, None]:
 
 
 def _in_frames(call: Call, question: Question, timeline: Timeline) -> list[Moment]:
+    if question.form == "throughout":  # a denial that would be read as what it denies
+        return [Moment(*timeline.extent[:2], GUESS)]
     search = Search(call, timeline, question.statement)
     search.look_at_all(len(search.windows))
     sign = -1 if question.is_denial else 1
-    return [
-        Moment(window.start_s, window.end_s, float(expit(sign * search.log_odds(index))))
-        for index, window in enumerate(search.windows)
-    ]
+    moments = []
+    for index, window in enumerate(search.windows):
+        chance = GUESS if search.is_unsettled(index) else expit(sign * search.log_odds(index))
+        moments.append(Moment(window.start_s, window.end_s, float(chance)))
+    return moments
 
 
 def _in_lines(call: Call, question: Question, timeline: Timeline, grounds: Grounds) -> list[Moment]:

@@ -1,10 +1,11 @@
 """Searching a video's windows for a statement: a glance at each, and a close look at the best."""
 
 from collections.abc import Sequence
-from itertools import chain, groupby
+from itertools import chain
 
 import numpy as np
 
+from smartsight.base.runs import runs_of
 from smartsight.confidence.grounds import log_odds_of_window
 from smartsight.language import words
 from smartsight.media import Video
@@ -70,6 +71,10 @@ class Search:
             return self._log_odds(self._looks[index], index)
         return min(self._log_odds(self._glances[index], index), 0)
 
+    def is_unsettled(self, index: int) -> bool:
+        """Whether a glance spoke for the statement, and no close look followed."""
+        return index not in self._looks and self._log_odds(self._glances[index], index) >= 0
+
     def grounds(self, index: int) -> Grounds:
         examined = {*self._glances, *self._looks}
         lengths_s = np.array([window.length_s for window in self.windows])
@@ -85,8 +90,8 @@ class Search:
         """When each occurrence starts and ends. One may run through several windows."""
         likely = sorted({self.likeliest(), *(at for at in self._looks if self.log_odds(at) > 0)})
         events: list[tuple[float, float]] = []
-        for _, pairs in groupby(enumerate(likely), key=lambda pair: pair[1] - pair[0]):
-            run = [self.windows[at] for _, at in pairs]
+        for indices in runs_of(likely):
+            run = [self.windows[at] for at in indices]
             span_s = run[0].start_s, run[-1].end_s
             is_brief = span_s[1] - span_s[0] <= SHORT_S and not all(w.is_still for w in run)
             if is_brief and len(events) < _MOST_NARROWED:

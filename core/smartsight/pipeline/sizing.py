@@ -17,8 +17,7 @@ _QUICK_FRAMES = 64  # as many as this are read before their tokens are counted
 _PREVIEW_FRAMES = 8
 
 
-def refuse_if_far_too_long(call: Call) -> None:
-    """Refuse before the work of reading everything. What passes is counted exactly later."""
+def refuse_if_too_many_characters(call: Call) -> None:
     model = call.shared.model
     characters = sum(len(part) for m in call.prompt for part in m.parts if isinstance(part, str))
     if characters > MAX_CHARACTERS_PER_TOKEN * model.context_tokens:
@@ -26,6 +25,12 @@ def refuse_if_far_too_long(call: Call) -> None:
             f"The prompt has {characters:,} characters, and the model's context holds "
             f"{model.context_tokens} tokens. Shorten the conversation."
         )
+
+
+def refuse_if_far_too_long(call: Call) -> None:
+    """Refuse before the work of reading everything. What passes is counted exactly later."""
+    refuse_if_too_many_characters(call)
+    model = call.shared.model
     wanted = model.frame_count(call.options.num_frames)
     if wanted <= _PREVIEW_FRAMES or wanted * len(videos_in(call.messages)) <= _QUICK_FRAMES:
         return

@@ -11,14 +11,12 @@ from smartsight.pipeline.ask import ask
 from smartsight.pipeline.call import Call
 from smartsight.pipeline.evidence import is_short_and_silent, looks_for_evidence, timelines_of
 from smartsight.pipeline.reply import Partial
-from smartsight.pipeline.sizing import refuse_if_far_too_long
+from smartsight.pipeline.sizing import refuse_if_too_many_characters
 
 
 def verify(call: Call) -> Generator[Partial | Answer, None, None]:
     """Yield the answer for the least likely sentence, with every sentence's span and evidence."""
-    refuse_if_far_too_long(call)
-    if not (sentences := words.sentences(call.claim)):
-        raise InputError(f"The claim {call.claim!r} states nothing.")
+    sentences = sentences_of_claim(call)
     if len(sentences) == 1 or not looks_for_evidence(call):
         yield from ask(call)
         return
@@ -43,3 +41,11 @@ def verify(call: Call) -> Generator[Partial | Answer, None, None]:
         "accepted": all(answer.accepted for answer in answers) if call.is_gated else None,
     }
     yield answers[0].model_copy(update=update)
+
+
+def sentences_of_claim(call: Call) -> list[words.Piece]:
+    """Refuse a claim that is empty, or far too long to be split."""
+    refuse_if_too_many_characters(call)
+    if not (sentences := words.sentences(call.claim)):
+        raise InputError(f"The claim {call.claim!r} states nothing.")
+    return sentences
