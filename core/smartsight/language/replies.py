@@ -95,10 +95,10 @@ def listed_choices(question: str) -> list[str]:
 
 def chosen(reply: str, choices: Sequence[str]) -> int | None:
     """The choice that a reply names by its text or its letter."""
-    plain = [_plain(choice) for choice in choices]
+    texts = [plain(choice) for choice in choices]
     for part in (reply, _conclusion(reply)):
-        if _plain(part) and _plain(part) in plain:
-            return plain.index(_plain(part))
+        if plain(part) and plain(part) in texts:
+            return texts.index(plain(part))
         if (match := _LETTER.match(part)) and match[1] in LETTERS[: len(choices)]:
             return LETTERS.index(match[1])
     return None
@@ -114,5 +114,6 @@ def _gist(sentence: str) -> set[str]:
     return {words.stem(word.text) for word in words.content_words(sentence, _DIRECTIONS)}
 
 
-def _plain(text: str) -> str:
+def plain(text: str) -> str:
+    """Without the case, spacing and full stop in which two equal answers may differ."""
     return " ".join(text.casefold().split()).rstrip(".")

@@ -3,12 +3,13 @@
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, Protocol
 
 from smartsight.answer import Answer, Streamed, Usage
 from smartsight.confidence import gate
 from smartsight.errors import LowConfidenceError, VideoError
-from smartsight.language import words
+from smartsight.language import replies, words
 from smartsight.library.ranges import Hit, Range, ranges
 from smartsight.messages import Message
 from smartsight.models.intent import Intent
@@ -68,7 +69,7 @@ class LibraryQuestion:
     ) -> None:
         self._question = question
         self._get_engine = get_engine
-        self._intent_of = intent_of
+        self._intent_of = cache(intent_of)
         self._given = {"on_low_confidence": ON_LOW_CONFIDENCE, **options}
         # They are checked here, since the engine is not asked if nothing is relevant.
         names = self._given.keys() - {"cancel", "on_progress"}
@@ -164,7 +165,9 @@ class LibraryQuestion:
     def _is_a_guess(self, cited: Cited) -> bool:
         """An unlikely answer that no line supports, or that is from a barely relevant range."""
         confidence, trace = cited.answer.confidence or 0, cited.answer.trace
-        if trace and trace.grounds.told >= 0.5:
+        # In a video without speech, only the frames can answer, and the confidence says so.
+        has_words = trace and (trace.grounds.by_words or cited.sources[0].segment.text)
+        if trace and has_words and trace.grounds.told >= 0.5:
             return confidence < _SUPPORTED
         return cited.sources[0].relevance < self._sure_relevance and confidence < _LIKELY
 
@@ -211,7 +214,7 @@ def _says(cited: Cited, verdict: int) -> bool:
 
 
 def _agree(one: Answer, other: Answer) -> bool:
-    return one.text.casefold().strip(" .") == other.text.casefold().strip(" .")
+    return replies.plain(one.text) == replies.plain(other.text)
 
 
 def _support(cited: Cited) -> tuple[bool, float]:
