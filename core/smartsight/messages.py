@@ -73,6 +73,15 @@ def media_in(messages: Sequence[Message]) -> list[Video | Image]:
     return [part for part in parts if isinstance(part, Video | Image)]
 
 
+def within(messages: Sequence[Message], start_s: float, end_s: float) -> list[Message]:
+    """The conversation with its videos cut to a range."""
+
+    def cut(part: Part) -> Part:
+        return part.within(start_s, end_s) if isinstance(part, Video) else part
+
+    return [Message(message.role, list(map(cut, message.parts))) for message in messages]
+
+
 def last_question(messages: Sequence[Message]) -> str:
     """The text of the latest user message that has any."""
     for message in reversed(messages):

@@ -49,6 +49,7 @@ class Grounds(BaseModel, frozen=True):
     told: float = 0  # the chance that the question is about words, in a video that has some
     by_words: bool = False  # the lines judge the answer, and the frames do not
     is_unheard: bool = False  # it is about speech, and speech was turned off
+    is_unplaced: bool = False  # it names a place in the video that could not be found
     # For each choice or sentence, the chances that a line implies it, and that one rules it out:
     support: tuple[float, ...] = ()
     conflict: tuple[float, ...] = ()

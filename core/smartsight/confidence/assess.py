@@ -65,7 +65,7 @@ def assess(trace: Trace, profile: Profile) -> Assessment:
     if trace.grounds.by_words:
         signals = {LINE_SUPPORT: min(trace.grounds.support, default=0)}
         result = replace(result, signals=signals, drivers={}, focus=())
-    if trace.grounds.is_unheard:
+    if trace.grounds.is_unheard or trace.grounds.is_unplaced:
         return replace(result, confidence=min(result.confidence, grounds.ceiling(trace.grounds)))
     return result
 

@@ -41,6 +41,8 @@ def log_odds_of_window(margin: float, grounds: Grounds, profile: Profile) -> flo
 
 def chance_that_it_holds(seen: float, grounds: Grounds, index: int = 0) -> float:
     """For a claim's sentence or a yes, whose chance by the frames alone is `seen`."""
+    if grounds.is_unplaced:  # nothing is known either way of a place that was not found
+        return GUESS
     if grounds.by_words:
         return chance_by_words(grounds, index)
     # Seeing a thing once proves it. Not seeing it says nothing of what was not examined.
@@ -79,5 +81,7 @@ def ceiling(grounds: Grounds) -> float:
     """The most that any answer on these grounds can be believed."""
     if grounds.is_unheard:
         return _UNHEARD
+    if grounds.is_unplaced:
+        return GUESS
     # The frames cannot vouch for what is probably a matter of words.
     return GUESS if grounds.told >= 0.5 and not grounds.by_words else 1.0

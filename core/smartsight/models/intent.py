@@ -1,11 +1,12 @@
 """What a question or a claim wants, by a linear classifier on a sentence encoder's states."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.resources import files
 from typing import Literal, get_args
 
-import numpy as np
 import torch
+from torch import Tensor
 
 from smartsight.models.sentences import SentenceEncoder, load_sentence_encoder
 
@@ -19,6 +20,16 @@ Form = Literal[
     "length",  # how long the video is
 ]
 FORMS: tuple[Form, ...] = get_args(Form)
+Place = Literal[
+    "anywhere",  # it names no place in the video
+    "start",
+    "end",
+    "at",  # a time that it gives, or the range between two
+    "after",  # a time that it gives
+    "before",
+    "elsewhere",  # such as the third slide
+]
+PLACES: tuple[Place, ...] = get_args(Place)
 
 _RIDGE = 0.3
 # These turn the fit's scores, from about 0 to 1, into chances.
@@ -30,30 +41,51 @@ _SOURCE_SHARPNESS = 4
 class Intent:
     forms: dict[Form, float]  # each one's chance
     told: float  # the chance that the answer is in words, spoken or written, and not in the picture
+    place: Place = "anywhere"
 
 
 class IntentClassifier:
-    """It learns from `intents.txt` as it loads, so it works with any sentence encoder."""
+    """It learns from `intents.txt` and `places.txt` as it loads, so any sentence encoder serves."""
 
     def __init__(self, encoder: SentenceEncoder) -> None:
         self.encoder = encoder
-        texts, targets = _examples()
+        texts, labels = _examples("intents.txt")
+        placed, places = _examples("places.txt")
+        vectors = self._vectors(texts + placed)
+        self._forms = _Ridge(vectors[: len(texts)], labels, (*FORMS, "seen", "told"))
+        self._places = _Ridge(vectors, [["anywhere"]] * len(texts) + places, PLACES)
+
+    def intent(self, text: str) -> Intent:
+        vector = self._vectors([text])
+        forms, sources = self._forms.scores(vector).split([len(FORMS), 2])
+        chances = (_FORM_SHARPNESS * forms).softmax(0).tolist()
+        _, told = (_SOURCE_SHARPNESS * sources).softmax(0).tolist()
+        # The places pool their evidence against "anywhere", which has far more examples.
+        places = self._places.scores(vector)
+        place = PLACES[1 + int(places[1:].argmax())] if places[0] < 0.5 else "anywhere"
+        return Intent(dict(zip(FORMS, chances, strict=True)), told, place)
+
+    def _vectors(self, texts: Sequence[str]) -> Tensor:
         # Use torch, because NumPy's threads would compete with the models' for the cores.
-        vectors = torch.from_numpy(encoder.wordings(texts)).double()
+        return torch.from_numpy(self.encoder.wordings(texts)).double()
+
+
+class _Ridge:
+    """Ridge regression from vectors to 1 for each label that an example has, and 0 for the rest."""
+
+    def __init__(self, vectors: Tensor, labels: Sequence[list[str]], names: Sequence[str]) -> None:
         self._mean = vectors.mean(0)
         self._scale = (vectors.std(0) + 1e-9) * vectors.shape[1] ** 0.5
         inputs = self._standardised(vectors)
+        targets = inputs.new_tensor([[name in some for name in names] for some in labels])
         kernel = inputs @ inputs.T + _RIDGE * torch.eye(len(inputs))
-        self._weights = inputs.T @ torch.linalg.solve(kernel, torch.from_numpy(targets))
+        self._weights = inputs.T @ torch.linalg.solve(kernel, targets)
 
-    def intent(self, text: str) -> Intent:
-        vector = torch.from_numpy(self.encoder.wordings([text])).double()
-        forms, sources = (self._standardised(vector) @ self._weights)[0].split([len(FORMS), 2])
-        chances = (_FORM_SHARPNESS * forms).softmax(0).tolist()
-        _, told = (_SOURCE_SHARPNESS * sources).softmax(0).tolist()
-        return Intent(dict(zip(FORMS, chances, strict=True)), told)
+    def scores(self, vector: Tensor) -> Tensor:
+        scores: Tensor = (self._standardised(vector) @ self._weights)[0]
+        return scores
 
-    def _standardised(self, vectors: torch.Tensor) -> torch.Tensor:
+    def _standardised(self, vectors: Tensor) -> Tensor:
         return torch.nn.functional.pad((vectors - self._mean) / self._scale, (0, 1), value=1)
 
 
@@ -61,14 +93,14 @@ def load_classifier(name: str, device: torch.device, local_files_only: bool) -> 
     return IntentClassifier(load_sentence_encoder(name, device, local_files_only))
 
 
-def _examples() -> tuple[list[str], np.ndarray]:
-    """Each example's text, and a row that marks its form and its source."""
+def _examples(file_name: str) -> tuple[list[str], list[list[str]]]:
+    """Each example's text, and the labels in the heading above it."""
     texts = []
-    targets = []
-    for line in (files(__package__) / "intents.txt").read_text("utf-8").splitlines():
+    labels = []
+    for line in (files(__package__) / file_name).read_text("utf-8").splitlines():
         if line.startswith("["):
-            labels = line.strip("[]").split()
+            heading = line.strip("[]").split()
         elif line and not line.startswith("#"):
             texts.append(line)
-            targets.append([label in labels for label in (*FORMS, "seen", "told")])
-    return texts, np.array(targets, np.float64)
+            labels.append(heading)
+    return texts, labels

@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from smartsight.media import Video
-from smartsight.pipeline import quoting, times
+from smartsight.messages import within
+from smartsight.pipeline import places, quoting, times
 from smartsight.pipeline.call import Call
 from smartsight.pipeline.plan import SHORT_S, Plan, Replies, View
 from smartsight.pipeline.question import Question, understand
@@ -27,25 +28,39 @@ _VERDICTS = Replies("No.", "Yes.", is_verdict=True)
 def with_evidence(call: Call) -> Call:
     """The call with its plan. The paper's method, and a short silent clip, get even frames."""
     timelines = timelines_of(call)
-    even = Plan(
-        extents=tuple(timeline.extent for timeline in timelines),
-        grounds=Grounds(coverage=min((_seen_share(call, t) for t in timelines), default=1)),
-    )
     if not timelines or not looks_for_evidence(call):
-        return replace(call, plan=even)
+        return replace(call, plan=_even(call, timelines))
     is_plain_clip = all(is_short_and_silent(call, timeline) for timeline in timelines)
     if is_plain_clip and not _may_ask_for_a_time(call):
-        return replace(call, plan=even)
+        return replace(call, plan=_even(call, timelines))
     question = understand(call)
     if question.form == "length" and question.is_plain and len(timelines) == 1:
-        return replace(call, plan=times.of_length(question, even))
-    plan = even if is_plain_clip else quoting.with_lines(call, question, timelines, even)
+        return replace(call, plan=times.of_length(question, _even(call, timelines)))
+    has_place = places.names_a_place(question, timelines)
+    span_s = None
+    if has_place and len(timelines) == 1:
+        span_s = places.named_span(question, timelines[0])
+    if span_s:
+        call = replace(call, messages=within(call.messages, *span_s))
+        timelines = timelines_of(call)
+    plan = _even(call, timelines)
+    if not is_plain_clip:
+        plan = quoting.with_lines(call, question, timelines, plan, is_narrowed=bool(span_s))
     if not plan.grounds.by_words:
         plan = _with_frames(call, question, timelines, plan)
     elif question.is_plain and question.form in ("whether", "throughout"):
         plan = replace(plan, replies=_VERDICTS)
+    if has_place:
+        plan = _on(plan, is_selected=True, is_unplaced=not span_s)
     # An answer from the lines may be trimmed, so none of it is sent before it is whole.
     return replace(call, plan=plan, streams=call.streams and not plan.grounds.by_words)
+
+
+def _even(call: Call, timelines: Sequence[Timeline]) -> Plan:
+    return Plan(
+        extents=tuple(timeline.extent for timeline in timelines),
+        grounds=Grounds(coverage=min((_seen_share(call, t) for t in timelines), default=1)),
+    )
 
 
 def timelines_of(call: Call) -> list[Timeline]:

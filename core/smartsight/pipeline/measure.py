@@ -72,11 +72,10 @@ def _asserted(fields: _Fields, call: Call) -> list[str]:
 
 
 def _by_kind(reply: Reply, call: Call, probes: ModelProbes) -> _Fields | None:
-    if replies_of_plan := call.plan.replies:
-        # The likelier of yes and no is picked later. A time is as sure as the thing that it is of.
-        return _yes_no(reply, call, probes, True) | (
-            {"said": None} if replies_of_plan.is_verdict else {}
-        )
+    if call.plan.replies and call.plan.replies.is_verdict:  # the likelier side is picked later
+        return _yes_no(reply, call, probes, said_yes=None)
+    if call.plan.replies:  # a time is as sure as the thing that it is the time of
+        return _yes_no(reply, call, probes, said_yes=True)
     if call.task == "claim":
         return _claim(reply, call, probes)
     if call.task == "yes":
@@ -113,7 +112,7 @@ def _claim(reply: Reply, call: Call, probes: ModelProbes) -> _Fields:
     return {"kind": "claim", "statements": _statements(parts, call, probes)}
 
 
-def _yes_no(reply: Reply, call: Call, probes: ModelProbes, said_yes: bool) -> _Fields:
+def _yes_no(reply: Reply, call: Call, probes: ModelProbes, said_yes: bool | None) -> _Fields:
     """The signals speak for yes, whichever the model said."""
     subject = Subject(
         "yes_no",
@@ -122,7 +121,8 @@ def _yes_no(reply: Reply, call: Call, probes: ModelProbes, said_yes: bool) -> _F
         verdict_logits=None if reply.reasoning else reply.first_logits,
     )
     [signals] = _signals([subject], call, probes)
-    return {"kind": "yes_no", "said": int(said_yes), "signals": signals}
+    said = None if said_yes is None else int(said_yes)
+    return {"kind": "yes_no", "said": said, "signals": signals}
 
 
 def _choice(

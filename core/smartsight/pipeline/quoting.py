@@ -33,7 +33,14 @@ _LEAST_VIEW_S = 1
 Found = tuple[int, Passage]  # with its video's number
 
 
-def with_lines(call: Call, question: Question, timelines: Sequence[Timeline], plan: Plan) -> Plan:
+def with_lines(
+    call: Call,
+    question: Question,
+    timelines: Sequence[Timeline],
+    plan: Plan,
+    is_narrowed: bool = False,
+) -> Plan:
+    """`is_narrowed` says that the timelines are of a place that the question named."""
     if question.told < _SURELY_SEEN:
         return plan
     if question.told >= 0.5:
@@ -57,6 +64,9 @@ def with_lines(call: Call, question: Question, timelines: Sequence[Timeline], pl
         is_surely_told = told >= _SURELY_TOLD and (has_speech or is_unheard)
         by_words = is_surely_told or (told >= 0.5 and (is_relevant or is_spoken))
         found = found if by_words or is_relevant else []
+        if is_narrowed and not is_relevant:  # "What is on the last slide?" names no subject
+            found = _overview(timelines)
+            by_words |= bool(found) and told >= 0.5
     may_be_told = by_words or has_speech or is_unheard or told >= _SURELY_TOLD
     is_unheard &= told >= 0.5 and not (by_words and is_relevant)
     grounds = Grounds(

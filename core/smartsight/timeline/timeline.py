@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable, Hashable
-from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -57,6 +56,12 @@ class Timeline:
         self._control = control
         self._identity = ""
         self._used: dict[Hashable, Shots | Lines] = {}
+
+    def within(self, start_s: float, end_s: float) -> "Timeline":
+        video = self.video.within(start_s, end_s)
+        return Timeline(
+            video, self._options, self._encoder, self._models, self._cache, self._control
+        )
 
     def may_have_speech(self) -> bool:
         if self.video.words is not None:
@@ -135,14 +140,17 @@ class Timeline:
         """The subtitle files beside it, without any that is a link out of `media_root`."""
         if not isinstance(self.video.source, Path):
             return []
-        allowed = []
-        with suppress(OSError):  # a folder may let a file be read, and not be listed
-            for path in sidecars_of(self.video.source):
-                with suppress(VideoError):
-                    allowed += (
-                        [path] if Video(path).fetched(self._options) and path.is_file() else []
-                    )
-        return allowed
+        try:
+            return list(filter(self._may_read, sidecars_of(self.video.source)))
+        except OSError:  # a folder may let a file be read, and not be listed
+            return []
+
+    def _may_read(self, path: Path) -> bool:
+        try:
+            Video(path).fetched(self._options)
+        except VideoError:
+            return False
+        return path.is_file()
 
     def _part(self, kind: type[Part], settings: Hashable, build: Callable[[], Part]) -> Part:
         self._identity = self._identity or _identity_of(self.video)
