@@ -7,9 +7,9 @@ import torch
 import transformers
 
 from helpers import clips
-from helpers.models import network_of
-from smartsight import InputError, SmartSight
-from smartsight.runtime.backends import features
+from helpers.models import network_of, shared_model_of
+from smartsight import InputError, Library, SmartSight
+from smartsight.runtime.backends import Rounding, features
 from smartsight.runtime.backends.kernels import linear
 from smartsight.runtime.backends.kernels.int8 import Int8Linear
 
@@ -89,3 +89,13 @@ def test_a_borrowed_model_is_not_copied(checkpoint, clip):
         model.get_decoder().layers[0].self_attn.q_proj.weight.mul_(50)
     engine.cache.clear()
     assert attention_of(engine, clip) != before
+
+
+def test_the_default_models_engine_shares_siglip_with_a_library(
+    checkpoints, encoder, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("smartsight.models.shared.rounding_for", lambda *_: Rounding.INT8_ENCODER)
+    engine = SmartSight(shutil.copytree(checkpoints["smolvlm"], tmp_path / "model"), device="cpu")
+    library = Library(tmp_path / "store", encoder=encoder, device="cpu")
+    of_the_engine = shared_model_of(engine).auxiliary.encoder(encoder).result()
+    assert library._models.encoder() is of_the_engine

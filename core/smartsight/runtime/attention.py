@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad, scaled_dot_product_attention
+from torch.nn.functional import pad
 from transformers import AttentionInterface
 
 from smartsight.errors import UnsupportedModelError
@@ -57,10 +57,7 @@ class BranchAttention:
     ) -> Tensor:
         runs = *(run[layer] for run in self._past), torch.cat([key, value])
         keys, values = torch.cat(runs, dim=2).split(1)
-        mixed = scaled_dot_product_attention(
-            query, keys, values, self._mask, scale=scale, enable_gqa=True
-        )
-        return mixed.transpose(1, 2)
+        return self.backend.attend_with_mask(query, keys, values, self._mask, scale).transpose(1, 2)
 
 
 class StepAttention:

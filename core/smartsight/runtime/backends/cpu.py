@@ -41,23 +41,25 @@ class CpuBackend(Backend):
         self.attention_dtype = self._dtype_for(rounding) if is_float32 else None
         decoder = network.get_decoder()
         language.fuse_decoder(decoder, language.unfused_norm if is_float32 else language.fused_norm)
-        in_language = {*decoder.modules(), network.get_output_embeddings()}
+        self._pack_language_model(network, rounding, is_borrowed)
+        if is_borrowed and rounding is not Rounding.INT8:
+            self._fuse_encoder(network, rounding)
+        else:
+            self.optimize_encoder(network, rounding)
+
+    def _pack_language_model(self, network: Any, rounding: Rounding, is_borrowed: bool) -> None:
+        """Of a borrowed model, only copies that are smaller than the weights are made."""
+        layers = {*network.get_decoder().modules(), network.get_output_embeddings()}
 
         def is_in_language(module: nn.Module) -> bool:
-            return module in in_language and linear.is_plain(module)
+            return module in layers and linear.is_plain(module)
 
-        product = self._product_for(
-            Rounding.BFLOAT16 if rounding is Rounding.INT8_ENCODER else rounding
-        )
+        rounding = Rounding.BFLOAT16 if rounding is Rounding.INT8_ENCODER else rounding
+        product = self._product_for(rounding)
         if product is linear.Float32Linear and linear.works(linear.HalfLinear):
             replace_layers(network, is_in_language, _pack_half)
-        if not is_borrowed:
+        if not is_borrowed or rounding is Rounding.INT8:
             _pack(network, is_in_language, product)
-            self.optimize_encoder(network, rounding)
-            return
-        self._fuse_encoder(network, rounding)
-        if rounding is Rounding.INT8:
-            _pack(network, linear.is_plain, product)
 
     def optimize_encoder(self, network: nn.Module, rounding: Rounding) -> None:
         self._fuse_encoder(network, rounding)
@@ -104,6 +106,11 @@ class CpuBackend(Backend):
             query, keys, values = (x.to(self.attention_dtype) for x in (query, keys, values))
             return tiled.attend_causally(query, keys, values, scale).to(self.dtype)
         mask = causal_lower_right(query.shape[2], keys.shape[2])
+        return self.attend_with_mask(query, keys, values, mask, scale)
+
+    def attend_with_mask(
+        self, query: Tensor, keys: Tensor, values: Tensor, mask: Tensor, scale: float
+    ) -> Tensor:
         return scaled_dot_product_attention(query, keys, values, mask, scale=scale, enable_gqa=True)
 
     def release_memory(self) -> None:

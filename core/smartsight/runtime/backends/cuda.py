@@ -10,11 +10,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn.attention.bias import causal_lower_right
-from torch.nn.functional import scaled_dot_product_attention
 
 from smartsight.errors import InputError, ModelError
 from smartsight.runtime.backends.kernels import language, linear, vision
-from smartsight.runtime.backends.portable import Backend, Rounding, Step, repeat_heads
+from smartsight.runtime.backends.portable import Backend, Rounding, Step
 
 # One capture runs at a time: it waits for the whole device, and all models share its stream.
 _capturing = threading.Lock()
@@ -71,9 +70,7 @@ class CudaBackend(Backend):
 
     def attend_causally(self, query: Tensor, keys: Tensor, values: Tensor, scale: float) -> Tensor:
         mask = causal_lower_right(query.shape[2], keys.shape[2])
-        # Not every fused kernel takes grouped heads.
-        keys, values = repeat_heads(query, keys), repeat_heads(query, values)
-        return scaled_dot_product_attention(query, keys, values, mask, scale=scale)
+        return self.attend_with_mask(query, keys, values, mask, scale)
 
     def capture(self, step: Step) -> Step:
         graph = torch.cuda.CUDAGraph()

@@ -92,7 +92,14 @@ class Backend:
         """Attention of the last Q tokens, [1, H * G, Q, D], over all K of them, [1, H, K, D]."""
         queries, tokens = query.shape[2], keys.shape[2]
         mask = query.new_ones(queries, tokens, dtype=torch.bool).tril(tokens - queries)
-        keys, values = repeat_heads(query, keys), repeat_heads(query, values)
+        return self.attend_with_mask(query, keys, values, mask, scale)
+
+    def attend_with_mask(
+        self, query: Tensor, keys: Tensor, values: Tensor, mask: Tensor, scale: float
+    ) -> Tensor:
+        """The same shapes, where `mask` [Q, K] is true for the keys that a query may see."""
+        # Not every fused kernel takes grouped heads.
+        keys, values = _repeat_heads(query, keys), _repeat_heads(query, values)
         return scaled_dot_product_attention(query, keys, values, mask, scale=scale)
 
     def capture(self, step: Step) -> Step:
@@ -103,6 +110,6 @@ class Backend:
         """Give memory that no tensor uses back to the system."""
 
 
-def repeat_heads(query: Tensor, heads: Tensor) -> Tensor:
+def _repeat_heads(query: Tensor, heads: Tensor) -> Tensor:
     """Give each query head its own copy of its key-value head."""
     return heads.repeat_interleave(query.shape[1] // heads.shape[1], 1)
