@@ -6,16 +6,14 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize
-from transformers import AutoModel, AutoTokenizer
 
 from smartsight.confidence.assess import RIGHT_SHARE
 from smartsight.errors import LoadError
 from smartsight.jobs.evaluation.items import Item
 from smartsight.jobs.evaluation.records import Grade
 from smartsight.language import replies, words
-from smartsight.models.hub import for_weights, reachable_or_cached
-from smartsight.models.loading import naming_errors
+from smartsight.models.hub import one_load_at_a_time
+from smartsight.models.sentences import load_sentence_encoder
 
 DEFAULT_TAGGER = "en_core_web_lg"
 # The embedding model, and the cosine at which two words match.
@@ -86,18 +84,14 @@ class Grader:
 
 class _WordEmbedder:
     def __init__(self, name: str) -> None:
-        hub = reachable_or_cached(name, {})
-        with naming_errors(name):
-            self._tokenizer = AutoTokenizer.from_pretrained(name, **hub)
-            self._network = AutoModel.from_pretrained(name, **for_weights(hub)).eval()
+        with one_load_at_a_time.held():
+            self._encoder = load_sentence_encoder(name, torch.device("cpu"), local_files_only=False)
         self._known: dict[str, Tensor] = {}
 
-    @torch.inference_mode()
     def embed(self, texts: Sequence[str]) -> Tensor:
         if new := [text for text in dict.fromkeys(texts) if text not in self._known]:
-            inputs = self._tokenizer(new, padding=True, truncation=True, return_tensors="pt")
-            states = self._network(**inputs).last_hidden_state * inputs["attention_mask"][..., None]
-            self._known.update(zip(new, normalize(states.sum(1), dim=-1), strict=True))
+            meanings = torch.from_numpy(self._encoder.meanings(new))
+            self._known.update(zip(new, meanings, strict=True))
         return torch.stack([self._known[text] for text in texts])
 
 
