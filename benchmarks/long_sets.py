@@ -6,6 +6,7 @@ model-written.
 
 import json
 import os
+from datetime import datetime, timedelta
 from fractions import Fraction
 from pathlib import Path
 
@@ -84,6 +85,21 @@ def room(folder, path, fall, seed, length_s=300):
         noisy = (np.minimum(f, 251) + noise[n % 7] for n, f in enumerate(frames[: rate * length_s]))
         write(path, noisy, size, rate)
     return at / rate + _fall_start(rows[fall]), (at + len(clip)) / rate
+
+
+def hours(folder, path, count):
+    """A small picture of a room that moves for 10 s of each minute, with a subtitle every 5 s."""
+    size = 160, 120
+    clip = frames_of(folder / "s1_adl_10.mp4", size)
+    minute = [clip[at] for at in np.linspace(0, len(clip) - 1, 10).astype(int)] + clip[-1:] * 50
+    if not path.exists():
+        write(path, minute * 60 * count, size, 1)
+    starts = [datetime.min + timedelta(seconds=at) for at in range(0, 3600 * count, 5)]
+    cues = (
+        f"{start:%H:%M:%S},000 --> {start:%H:%M:%S},900\nParcel {number} has arrived.\n"
+        for number, start in enumerate(starts)
+    )
+    path.with_suffix(".srt").write_text("\n".join(cues), "utf-8")
 
 
 def talks(folder):

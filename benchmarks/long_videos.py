@@ -12,9 +12,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+import psutil
 
 import long_sets
-from harness import describe_machine, report, timed
+from harness import describe_machine, in_own_process, report, timed
 from smartsight import Library, Options, SmartSight, Video
 from smartsight.base.control import Control
 from smartsight.jobs.evaluation.metrics import auroc
@@ -178,6 +179,25 @@ def speed(data, work, engine):
     report("speech, times real time", sum(v.extent().length_s for v in videos) / sum(seconds))
 
 
+def memory(data, work, _):
+    for count in (1, 10):
+        long_sets.hours(data / "falls", path := work / f"hours{count}.mp4", count)
+        report(
+            "hours",
+            count,
+            "peak GB, and after the answers",
+            *reversed(in_own_process(_ask_twice, path)),
+        )
+
+
+def _ask_twice(path):
+    """Loading the model has a peak of its own, so what is held at the end is given too."""
+    engine = SmartSight(seed=0)
+    for question in ("What is the man wearing?", "What is said about parcel 500?"):
+        engine.ask(path, question, max_new_tokens=24, max_windows=10)
+    return psutil.Process().memory_info().rss / 1e9
+
+
 def _graded(row, answer):
     right = bool(re.search(rf"\b(?:{row['answer']})", answer.text, re.IGNORECASE))
     scores = {"right": right, "passes": right and answer.confidence >= 0.7}
@@ -185,7 +205,7 @@ def _graded(row, answer):
 
 
 if __name__ == "__main__":
-    sets = {run.__name__: run for run in (scenes, rooms, talks, library, speed)}
+    sets = {run.__name__: run for run in (scenes, rooms, talks, library, speed, memory)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, metavar="DATA")
     parser.add_argument("work", type=Path, metavar="WORK")
