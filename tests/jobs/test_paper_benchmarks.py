@@ -32,12 +32,12 @@ def save(path, content):
 def small_embedder(monkeypatch):
     """Loads a small embedding model in place of the benchmark's large one."""
 
-    def with_small_model(load):
-        return lambda _, *a, **k: load("sentence-transformers/all-MiniLM-L6-v2", *a, **k)
+    load = grading.load_sentence_encoder
 
-    monkeypatch.setattr(grading, "reachable_or_cached", with_small_model(reachable_or_cached))
-    for loader in (AutoTokenizer, AutoModel):
-        monkeypatch.setattr(loader, "from_pretrained", with_small_model(loader.from_pretrained))
+    def load_small_model(_, *arguments, **options):
+        return load("sentence-transformers/all-MiniLM-L6-v2", *arguments, **options)
+
+    monkeypatch.setattr(grading, "load_sentence_encoder", load_small_model)
 
 
 def test_vript_hal_counts_lemmas_of_nouns_and_verbs(tmp_path, small_embedder):
