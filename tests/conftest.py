@@ -20,7 +20,7 @@ from helpers.reference import Reference
 from helpers.server import serving
 from smartsight import LoadError, Options, SmartSight
 from smartsight.confidence.assess import assess
-from smartsight.confidence.profile import Formula, Profile, Term
+from smartsight.confidence.profile import Formula, Profile, Term, general
 from smartsight.models.auxiliary import AuxiliaryModels
 from smartsight.runtime.sampling import Sampler
 
@@ -75,7 +75,7 @@ def encoder(tmp_path_factory):
 def profile(engine, encoder, tmp_path):
     """Saves a profile for the tiny engine under `selection="auto"`, and gives it as options."""
 
-    def save(rule="support", longest_answer=99, usual_attention=(), **weights):
+    def save(rule="support", longest_answer=99, usual_attention=(), settings=(), **weights):
         formulas = {
             kind: Formula(
                 base=0, examples=50, terms={n: Term(weight=w, typical=0) for n, w in terms.items()}
@@ -86,7 +86,7 @@ def profile(engine, encoder, tmp_path):
         Profile(
             model="tiny",
             weights=engine.fingerprint,
-            settings=engine.settings.model_copy(update={"selection": "auto"}),
+            settings=engine.settings.model_copy(update={"selection": "auto", **dict(settings)}),
             encoder=encoder,
             rule=rule,
             compared_tokens=12,
@@ -150,9 +150,28 @@ def reference(checkpoint):
     return Reference(checkpoint)
 
 
-def tiny_engine(folder, selection="tac"):
+def as_if_fitted(engine, tmp_path_factory):
+    """The path of a profile that has the general formulas, and counts as this engine's own."""
+    formulas = {
+        kind: f.model_copy(update={"examples": 50}) for kind, f in general().formulas.items()
+    }
+    check = {"self_check": Term(weight=0.5, typical=0)}
+    formulas["choice"] = Formula(base=0, examples=50, terms=formulas["choice"].terms | check)
+    update = {"weights": engine.fingerprint, "settings": engine.settings, "formulas": formulas}
+    path = tmp_path_factory.mktemp("profile") / "profile.json"
+    general().model_copy(update=update).save(path)
+    return path
+
+
+def tiny_engine(folder, selection="tac", **options):
     engine = SmartSight(
-        folder, device="cpu", num_frames=8, max_new_tokens=24, seed=0, selection=selection
+        folder,
+        device="cpu",
+        num_frames=8,
+        max_new_tokens=24,
+        seed=0,
+        selection=selection,
+        **options,
     )
     engine.cache.clear()
     return engine
@@ -196,10 +215,13 @@ def colours(monkeypatch):
 
 
 @pytest.fixture
-def seeing(checkpoints, colours, real_text_models, monkeypatch):
+def seeing(checkpoints, colours, real_text_models, monkeypatch, tmp_path_factory):
     """A tiny engine with default options, which understands questions and sees white flashes."""
     long_clips.see_flashes(monkeypatch)
-    return tiny_engine(checkpoints["smolvlm"], selection="auto")
+    plain = tiny_engine(checkpoints["smolvlm"], selection="auto")
+    return tiny_engine(
+        checkpoints["smolvlm"], "auto", calibration=as_if_fitted(plain, tmp_path_factory)
+    )
 
 
 @pytest.fixture

@@ -102,6 +102,7 @@ class Answer(BaseModel, frozen=True):
     tool_calls: tuple[ToolCall, ...] = ()  # at most one, and then `text` is empty
     confidence: float | None = None
     calibrated: bool = False
+    why_uncalibrated: str | None = Field(default=None, repr=False)
     kind: Kind = "open"
     tac: Tac | None  # of the whole answer
     seed: int
@@ -115,6 +116,7 @@ class Answer(BaseModel, frozen=True):
     drivers: dict[str, float] = Field(default={}, repr=False)  # each signal's push, in log-odds
     spans: tuple[Span, ...] = Field(default=(), repr=False)
     alternatives: tuple[Alternative, ...] = Field(default=(), repr=False)
+    fields: dict[str, float] = Field(default={}, repr=False)  # each JSON value's confidence
     focus: tuple[float, ...] = Field(default=(), repr=False)  # by time step; see `moment_s`
     evidence: tuple[Evidence, ...] = Field(default=(), repr=False)  # most relevant first
     coverage: float | None = Field(default=None, repr=False)  # see docs/long-videos.md
@@ -146,6 +148,7 @@ class Answer(BaseModel, frozen=True):
         return {
             "confidence": self.confidence,
             "calibrated": self.calibrated,
+            "why_uncalibrated": self.why_uncalibrated,
             "kind": self.kind,
             "accepted": self.accepted,
             "attempts": self.attempts,
@@ -154,6 +157,7 @@ class Answer(BaseModel, frozen=True):
             "vav_token": self.vav_token,
             "evidence": [item.metadata() for item in self.evidence],
             "coverage": self.coverage,
+            "fields": dict(self.fields),
         }
 
     def to_html(self) -> str:

@@ -46,7 +46,7 @@ class AnswerKeywords(TypedDict, total=False):
     min_tac: float | None
     max_attempts: int
     timeout_s: float | None
-    on_low_confidence: Literal["raise", "abstain", "flag"]
+    on_low_confidence: Literal["raise", "abstain", "flag", "trim"]
 
 
 class EngineKeywords(AnswerKeywords, total=False):

@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Any, Literal, get_args
 
 from smartsight.errors import InputError
@@ -89,6 +90,12 @@ def last_question(messages: Sequence[Message]) -> str:
         if message.role == "user" and text:
             return text
     return ""
+
+
+def has_earlier_turns(messages: Sequence[Message]) -> bool:
+    """Whether the model has already replied since the last video or image."""
+    since = takewhile(lambda message: not media_in([message]), reversed(messages))
+    return any(message.role == "assistant" for message in since)
 
 
 def about_the_videos(messages: Sequence[Message], text: str) -> list[Message]:

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from smartsight.trace import OWN_RULES
+
 
 @dataclass(frozen=True)
 class Moment:
@@ -60,6 +62,7 @@ def _scores(kind: str, confidence: float, accepted: bool | None) -> dict[str, An
     return {
         "confidence": confidence,
         "calibrated": False,
+        "why_uncalibrated": OWN_RULES,
         "kind": kind,
         "accepted": accepted,
         "tac": None,

@@ -215,7 +215,7 @@ class Options(Access, TextOptions):
     timeout_s: float | None = Field(
         default=None, gt=0, description="give up after this long, waiting for the model included"
     )
-    on_low_confidence: Literal["raise", "abstain", "flag"] = Field(
+    on_low_confidence: Literal["raise", "abstain", "flag", "trim"] = Field(
         default="raise", description="what becomes of a rejected answer"
     )
 

@@ -5,7 +5,23 @@ from typing import Literal
 from pydantic import BaseModel
 
 Kind = Literal["choice", "yes_no", "claim", "open"]
+# What it takes to answer a question or to check a claim.
+Sort = Literal[
+    "general",  # it adds nothing to its answer, as in "What happens?"
+    "presence",  # seeing what is there
+    "absence",
+    "first",  # which of several things comes first
+    "last",
+    "second",
+    "sequence",  # any other matter of order
+    "count",
+    "direction",
+    "reason",  # a cause, a purpose, a forecast or a measurement
+    "foreign",  # it is not in English
+    "unknown",  # the classifier could not tell, or could not be loaded
+]
 Signals = dict[str, float]  # by the signals' names
+OWN_RULES = "it follows the rules for long videos, speech and screen text"
 
 
 class Settings(BaseModel, frozen=True, extra="forbid"):
@@ -33,6 +49,7 @@ class Statement(BaseModel, frozen=True):
     start: int = 0  # its place in the trace's text, if it has one
     end: int = 0
     signals: Signals = {}
+    path: str | None = None  # of a JSON value, with full stops between its keys
 
 
 class Grounds(BaseModel, frozen=True):
@@ -53,6 +70,7 @@ class Grounds(BaseModel, frozen=True):
     # For each choice or sentence, the chances that a line implies it, and that one rules it out:
     support: tuple[float, ...] = ()
     conflict: tuple[float, ...] = ()
+    order: tuple[float, ...] = ()  # by the timeline, each choice's chance to be first, or last
     certainty: float | None = None  # the least for an answer that is read off the timeline
 
 
@@ -65,6 +83,7 @@ class Trace(BaseModel, frozen=True):
     """
 
     kind: Kind
+    sort: Sort = "presence"
     question: str = ""
     text: str = ""
     is_json: bool = False
@@ -82,8 +101,17 @@ class Trace(BaseModel, frozen=True):
     weights: str = ""  # the model's fingerprint
     settings: Settings | None = None
     videos: int = 1
+    has_earlier_turns: bool = False
     is_constrained: bool = False  # the call had tools or a schema
     had_text: bool = False  # the model was shown lines of speech or screen text
     is_featureless: bool = False  # every frame was one colour, or noise
     grounds: Grounds = Grounds()
+    missing: str = ""  # a thing that the question presumes, and that the answer says is not there
+    detail: "Trace | None" = None  # what follows a yes or a no, as an open answer
+    decisions: tuple["Trace", ...] = ()  # JSON values that were decided as claims or choices
     earlier: tuple["Trace", ...] = ()  # the call's attempts before this one
+
+    @property
+    def judged_as(self) -> Kind:
+        """Whose formula applies. A yes/no question that was put as a statement is a claim."""
+        return "claim" if self.kind == "yes_no" and self.statements else self.kind

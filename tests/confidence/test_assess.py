@@ -22,7 +22,7 @@ def ask(engine, says, kind):
     calls = {
         "choice": lambda **o: engine.ask(VIDEO, "Which?", choices=["a cat", "a dog"], **o),
         "yes_no": lambda **o: engine.ask(VIDEO, "Is it red?", **o),
-        "claim": lambda **o: engine.verify(VIDEO, "A cat sits. It moves.", **o).answer,
+        "claim": lambda **o: engine.verify(VIDEO, "A cat sits.", **o).answer,
         "open": lambda **o: engine.ask(VIDEO, "What?", **o),
     }
     return calls[kind]

@@ -74,9 +74,10 @@ def test_attempts_stop_at_the_first_accepted_and_else_keep_the_best(engine, clip
     assert engine.ask(clip, "What?", min_confidence=0, **options).attempts == 1
 
 
-def test_attempts_look_at_other_frames_and_pool_their_evidence(engine, clip):
-    first = engine.verify(clip, "It moves.", num_frames=2)
-    pooled = engine.verify(clip, "It moves.", num_frames=2, max_attempts=2, min_confidence=1)
+def test_attempts_look_at_other_frames_and_pool_their_evidence(engine, clip, profile):
+    options = profile(claim={"self_check": 1}, settings={"num_frames": 2}) | {"num_frames": 2}
+    first = engine.verify(clip, "It moves.", **options)
+    pooled = engine.verify(clip, "It moves.", max_attempts=2, min_confidence=1, **options)
     checks = first.answer.signals["self_check"], pooled.answer.signals["self_check"]
     assert checks[0] != checks[1]
     assert first.answer.times_s != pooled.answer.times_s
@@ -111,3 +112,25 @@ def test_a_kept_error_holds_no_keys_and_values(engine, clip):
     assert not [thing for thing in gc.get_objects() if type(thing) is Prefix]
     engine.cache.clear()
     assert len(states()) <= before
+
+
+@pytest.fixture
+def trim(engine, clip, profile, says):
+    """The rivals share the words of the first and last sentences only."""
+    says("A cat naps. An owl flies.\nThe cat sits.", *["The cat naps and sits."] * 9)
+    options = profile("greedy", word={"agreement": 4}, open={"length": -9})
+    options |= {"early_stop": False, "max_new_tokens": 60, "on_low_confidence": "trim"}
+    return lambda **more: engine.ask(clip, "What?", **options | more)
+
+
+def test_trimming_keeps_the_sentences_that_meet_the_threshold(trim):
+    answer = trim(min_confidence=0.6)
+    assert (answer.text, answer.accepted) == ("A cat naps.\nThe cat sits.", True)
+    assert answer.confidence >= 0.6
+    assert all(answer.text[span.start : span.end] == span.text for span in answer.spans)
+
+
+@pytest.mark.parametrize("gate", [{"min_confidence": 0.99}, {"min_confidence": 0.6, "min_tac": 1}])
+def test_trimming_abstains_if_what_is_left_does_not_pass(trim, gate):
+    answer = trim(**gate)
+    assert (answer.text, answer.accepted) == (REFUSAL, False)

@@ -14,7 +14,18 @@ class PlainText:
         self.encoder = self
 
     def intent(self, text):
-        return Intent({form: float(form == "detail") for form in FORMS}, told=0.0)
+        forms = {form: float(form == "detail") for form in FORMS}
+        # So the model writes its own reply to a yes/no question, and that counts as a verdict.
+        return Intent(forms, told=0.0, wants_more=text.startswith(("Is ", "Does ")))
+
+    def are_things(self, choices):
+        return True
+
+    def presumed(self, question):
+        return []
+
+    def as_statement(self, question):
+        return None
 
     def meanings(self, texts):
         seeds = [zlib.crc32(text.encode(errors="replace")) for text in texts]

@@ -147,6 +147,7 @@ def test_results_of_format_1_resume_without_a_model(tmp_path):
     assert run_batch([row], out, "some/model", num_frames=4) == saved
 
 
+@pytest.mark.usefixtures("real_text_models")  # as the other process has
 def test_the_command_resumes_after_a_kill(run, rows, tmp_path, checkpoints, capsys, asked):
     wanted, out = run(rows, "whole.jsonl"), tmp_path / "out.jsonl"
     arguments = ["batch", str(tmp_path / "list.jsonl"), "--out", str(out), "--device", "cpu"]

@@ -296,7 +296,7 @@ def test_calibrating_says_why_rows_did_not_count(example):
 def test_a_record_without_a_trace_is_rejudged_like_one_with_it(
     surveyed, labels, profile, says, tmp_path
 ):
-    says("Yes, a red cat.", "An owl flies.")
+    says("Yes, it is red.", "An owl flies.")
     _, records, _ = evaluate(surveyed, read_items(labels), tmp_path / "out", Plan(compare=False))
     checked = {"self_check": -1, "image_text": 0.3}
     options = profile(
@@ -305,6 +305,7 @@ def test_a_record_without_a_trace_is_rejudged_like_one_with_it(
         claim=checked,
         word={"agreement": 2, "token_logprob": 0.1},
         open={"word_support": 1, **checked},
+        settings={"num_candidates": 3},
     )
     other = Profile.load(options["calibration"])
     assert [record.kind for record in records] == ["choice", "yes_no", "claim", "open"]

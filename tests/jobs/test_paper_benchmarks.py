@@ -5,14 +5,12 @@ import json
 import pyarrow.parquet
 import pytest
 import spacy
-from transformers import AutoModel, AutoTokenizer
 
 from smartsight import InputError, ModelError, SmartSight, Video
 from smartsight.jobs.engines import LazyEngine
 from smartsight.jobs.evaluation import grading
 from smartsight.jobs.evaluation.asking import Plan, ask
 from smartsight.jobs.evaluation.paper import read_benchmark
-from smartsight.models.hub import reachable_or_cached
 
 MME = {
     "videoID": "v",

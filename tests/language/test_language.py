@@ -1,38 +1,27 @@
 import pytest
 
-from smartsight.language import replies, words
+from smartsight.language import replies, statements, words
 
 
 @pytest.mark.parametrize(
-    ("question", "reply", "verdict"),
+    ("reply", "verdict"),
     [
-        ("Is it red?", "Yes.", True),
-        ("Is it red?", "**yes** it is", True),
-        ("Is it red?", "No", False),
-        ("Is it red?", "No it is blue", False),
-        ("Is it red?", "Answer: No.", False),
-        ("Is it red?", "It looks warm, so the answer is yes.", True),
-        ("Is it red?", "<think>No idea</think><answer>Yes</answer>", True),
-        ("Look closely. Is there a dog?", "The video doesn\u2019t show a dog.", False),
-        ("Is there a dog?", "There is a dog in the video.", True),
-        ("Is there a dog?", "There is no dog.", False),
-        ("Is there a dog or a cat?", "Yes.", True),
-        ("Is it red?", "It is blue.", None),
-        ("Is the light on?", "The light is off.", None),
-        ("Is he riding a bike?", "He is riding a bike without a helmet.", None),
-        ("Is the room empty?", "There is no one in the room.", None),
-        ("Can you describe it?", "Yes, a man is cooking.", None),
-        ("Is there a dog, and what colour is it?", "Yes, a green one.", None),
-        ("What number is on the shirt?", "No. 7", None),
-        ("Is it red or blue?", "It is not red.", None),
-        ("Can you describe it?", "A man who is not smiling.", None),
-        ("Who is there?", "No one is there.", None),
-        ("When?", "Yesterday.", None),
-        ("Is it red?", "", None),
+        ("Yes.", True),
+        ("**yes** it is", True),
+        ("No", False),
+        ("No it is blue", False),
+        ("Answer: No.", False),
+        ("It looks warm, so the answer is yes.", True),
+        ("<think>No idea</think><answer>Yes</answer>", True),
+        ("The video does not show enough to tell.", None),
+        ("The dog is chasing the man.", None),
+        ("No one is there.", None),
+        ("Yesterday.", None),
+        ("", None),
     ],
 )
-def test_verdict(question, reply, verdict):
-    assert replies.verdict(question, reply) is verdict
+def test_verdict(reply, verdict):
+    assert replies.verdict(reply) is verdict
 
 
 @pytest.mark.parametrize(
@@ -53,18 +42,9 @@ def test_one_letter_is_no_list():
     assert replies.listed_choices("A. Is there a dog?\nB. Is there a cat?") == []
 
 
-@pytest.mark.parametrize(
-    ("question", "choice", "seen"),
-    [
-        ("Which is shown?", "a dog", True),
-        ("Which is not shown at 2.5 s by Dr. Li?", "a dog", False),
-        ("Which statement is false?", "a dog", False),
-        ("What happens first?", "a dog", False),
-        ("Which is shown?", "None of these", False),
-    ],
-)
-def test_whether_presence_decides_a_choice(question, choice, seen):
-    assert replies.asks_what_is_seen(question, ["a cat", choice]) == seen
+def test_a_request_with_no_question_mark_is_kept_whole():
+    request = "Look at the clip. Pick the animal that is not shown."
+    assert words.asked(replies.without_choices(request + replies.offer(["a", "b"]))) == request
 
 
 def test_a_denial_does_not_agree_with_what_it_denies():
@@ -116,3 +96,11 @@ def test_sentences():
     ]
     assert all(text[s.start : s.end] == s.text for s in found)
     assert [len(words.sentences(text)) for text in ("3.", "a cat sits. a dog flies.")] == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("verb", "form"), [("carry", "carries"), ("play", "plays"), ("wash", "washes"), ("have", "has")]
+)
+def test_a_verb_takes_over_from_does(verb, form):
+    parts = [("aux", "Does "), ("subject", "he "), ("verb", f"{verb} "), ("", "it?")]
+    assert statements.as_statement(parts) == f"He {form} it."

@@ -12,7 +12,7 @@ from smartsight.base.files import replacing, user_path
 from smartsight.confidence.rules import Rule
 from smartsight.confidence.signals import SIGNALS
 from smartsight.errors import InputError
-from smartsight.trace import Kind, Settings, Signals
+from smartsight.trace import Kind, Settings, Signals, Sort
 
 FORMAT = 1
 WORD_SUPPORT = "word_support"  # a term that `assess` derives from the words' own probabilities
@@ -78,6 +78,9 @@ class Profile(_Strict):
     compared_tokens: int | None = None  # how far candidates run; else to their vanishing points
     longest_answer: int = 0  # in content words, of the open answers that it was fitted on
     formulas: dict[Kind | Literal["word"], Formula]
+    # By kind, the sorts of question for which its confidence proved true. A kind that is not
+    # listed has only "presence".
+    sorts: dict[Kind, tuple[Sort, ...]] = {}
     # By kind, each time step's mean share of attention on spliced clips, where that was found to
     # tell the place of an answer's evidence.
     usual_attention: dict[Kind, tuple[PositiveFloat, ...]] = {}
@@ -85,6 +88,9 @@ class Profile(_Strict):
 
     def formula(self, kind: Kind | Literal["word"]) -> Formula:
         return self.formulas.get(kind) or general().formulas[kind]
+
+    def has_measured(self, kind: Kind, sort: Sort) -> bool:
+        return family_of(sort) in self.sorts.get(kind, ("presence",))
 
     def log_odds(self, kind: Kind, signals: Signals) -> float:
         formula = self.formula(kind)
@@ -112,6 +118,12 @@ class Profile(_Strict):
         raise InputError(f"Cannot read the profile {os.fspath(path)!r}: {cause}.")
 
 
+def family_of(sort: Sort) -> Sort:
+    """Sorts that are judged alike are measured together."""
+    families: dict[Sort, Sort] = {"general": "presence", "last": "first"}
+    return families.get(sort, sort)
+
+
 def profile_for(weights: str, path: str | None) -> Profile:
     """The given profile, else the shipped one for these weights, else the general one."""
     return completed(Profile.load(path)) if path else _shipped().get(weights, general())
@@ -124,6 +136,7 @@ def completed(fitted: Profile) -> Profile:
         return fitted
     kept: dict[str, Any] = {"formulas": dict(fitted.formulas)}
     lacking = shipped.formulas.keys() - fitted.formulas.keys()
+    kept["sorts"] = {k: v for k, v in shipped.sorts.items() if k in lacking} | fitted.sorts
     if "open" in lacking:
         # The formula for open answers holds only with its own rule and its own formula for words.
         lacking.add("word")

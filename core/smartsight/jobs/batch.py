@@ -91,7 +91,8 @@ def _ask(lazy: LazyEngine, video: Video, row: Row) -> Result:
     options["seed"] = seed_for(row.id, given)
     options["choices"] = row.choices or given.choices
     # A rejection is a result, not an error.
-    options["on_low_confidence"] = "flag" if given.on_low_confidence == "flag" else "abstain"
+    if given.on_low_confidence == "raise":
+        options["on_low_confidence"] = "abstain"
     answer = lazy.engine.ask(video, row.question, **options)
     return {"text": answer.text, **answer.metadata(), "batch": {"weights": lazy.engine.fingerprint}}
 

@@ -17,6 +17,10 @@ class Field(NamedTuple):
     is_string: bool
 
     @property
+    def dotted(self) -> str:
+        return ".".join(self.path)
+
+    @property
     def statement(self) -> str:
         value = self.text
         if self.is_string and "\\" in value:

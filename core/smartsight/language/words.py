@@ -42,6 +42,7 @@ _SENTENCE_END = re.compile(
 )
 _CLAUSE_END = re.compile(r"[.,;:!?\n]|\b(?:but|and|while)\b")
 _ALTERNATIVES = re.compile(r"(\w+),? or (?:(?:an?|the) )?(?!not?\b)(\w+)")
+_LONGEST_REQUEST = 300  # characters
 _SPELT = {str(value): word for value, word in enumerate(NUMBERS)}
 
 
@@ -105,9 +106,10 @@ def sentences(text: str) -> list[Piece]:
 
 
 def asked(prompt: str) -> str:
-    """The question in a prompt that may also hold context, choices and instructions."""
+    """The last question in a prompt. With no question mark, any sentence may hold the request."""
     found = [sentence.text for sentence in sentences(prompt)]
-    return next((text for text in reversed(found) if "?" in text[-2:]), "".join(found[:1]))
+    whole = " ".join(found)[-_LONGEST_REQUEST:]
+    return next((text for text in reversed(found) if "?" in text[-2:]), whole)
 
 
 def names_a_thing(text: str) -> bool:

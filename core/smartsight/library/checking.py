@@ -1,6 +1,5 @@
 """Checking another model's answer against the videos that it cites."""
 
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -18,14 +17,14 @@ def chance_of(
 ) -> float:
     """Return the chance of the least likely sentence, each judged on its best video."""
     options = {**options, "min_confidence": None, "min_tac": None}
-    if (said_yes := replies.verdict(question, answer)) is None:
+    if (said_yes := replies.verdict(answer)) is None:
         # "Red." means nothing without its question, and has to make one sentence with it.
         lead = words.asked(question).rstrip("?.! ") + (":" if question.strip() else "")
         return _chance_of_claim(engine, videos, replies.as_statements(lead, [answer])[0], options)
     yes = max(engine.chance_of_yes(video, question, **options) for video in videos)
     chance = yes if said_yes else 1 - yes
     if words.new_words(answer, question):  # the answer says more than yes or no
-        detail = re.sub(r"^\W*(yes|no)\W+", "", answer, flags=re.IGNORECASE)
+        detail = replies.after_verdict(answer)
         return min(chance, _chance_of_claim(engine, videos, detail, options))
     return chance
 

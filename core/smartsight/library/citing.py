@@ -121,7 +121,7 @@ class LibraryQuestion:
         """A less relevant range is asked if it is a close rival, or nothing has been found yet."""
         asked: list[Cited] = []
         for source in self._readable():
-            is_settled = any(c.answer.accepted is not False and not _says(c, 0) for c in asked)
+            is_settled = any(map(_is_a_find, asked))
             if is_settled and not self._is_rival(source):
                 break
             asked.append(self._cite(self._ask(self._conversation([source])), [source]))
@@ -165,6 +165,8 @@ class LibraryQuestion:
     def _is_a_guess(self, cited: Cited) -> bool:
         """An unlikely answer that no line supports, or that is from a barely relevant range."""
         confidence, trace = cited.answer.confidence or 0, cited.answer.trace
+        if _lacks_it(cited):
+            return True
         # In a video without speech, only the frames can answer, and the confidence says so.
         has_words = trace and (trace.grounds.by_words or cited.sources[0].segment.text)
         if trace and has_words and trace.grounds.told >= 0.5:
@@ -206,6 +208,15 @@ def _best_of(asked: Sequence[Cited], is_rival: Callable[[Range], bool]) -> Cited
     return Cited(best.answer, sources, tuple(e for cited in (best, *same) for e in cited.evidence))
 
 
+def _is_a_find(cited: Cited) -> bool:
+    return cited.answer.accepted is not False and not _says(cited, 0) and not _lacks_it(cited)
+
+
+def _lacks_it(cited: Cited) -> bool:
+    """Whether the range lacks a thing that the question presumes."""
+    return bool(cited.answer.trace and cited.answer.trace.missing)
+
+
 def _says(cited: Cited, verdict: int) -> bool:
     answer = cited.answer
     if answer.kind != "yes_no" or answer.trace is None:
@@ -217,6 +228,7 @@ def _agree(one: Answer, other: Answer) -> bool:
     return replies.plain(one.text) == replies.plain(other.text)
 
 
-def _support(cited: Cited) -> tuple[bool, float]:
+def _support(cited: Cited) -> tuple[bool, bool, float]:
     confidence = cited.answer.confidence or 0
-    return cited.answer.accepted is not False, cited.sources[0].relevance * confidence
+    is_accepted = cited.answer.accepted is not False
+    return not _lacks_it(cited), is_accepted, cited.sources[0].relevance * confidence

@@ -5,10 +5,14 @@ from dataclasses import dataclass
 from importlib.resources import files
 from typing import Literal, get_args
 
+import safetensors.torch
 import torch
 from torch import Tensor
 
+from smartsight.language import statements
+from smartsight.models import ridge, tagging
 from smartsight.models.sentences import SentenceEncoder, load_sentence_encoder
+from smartsight.trace import Sort
 
 Form = Literal[
     "detail",  # something about one part of the video
@@ -31,10 +35,16 @@ Place = Literal[
 ]
 PLACES: tuple[Place, ...] = get_args(Place)
 
-_RIDGE = 0.3
+SORTS: tuple[Sort, ...] = tuple(sort for sort in get_args(Sort) if sort != "unknown")
+
 # These turn the fit's scores, from about 0 to 1, into chances.
 _FORM_SHARPNESS = 7
 _SOURCE_SHARPNESS = 4
+_MAY_BE = 0.25
+_SAMPLE = "Which of the two is missing?"  # an encoder is known by its vector for this
+_TAGS = {"premises": ("presumed",), "statements": statements.TAGS}
+
+Heads = dict[str, Tensor]
 
 
 @dataclass(frozen=True)
@@ -42,65 +52,80 @@ class Intent:
     forms: dict[Form, float]  # each one's chance
     told: float  # the chance that the answer is in words, spoken or written, and not in the picture
     place: Place = "anywhere"
+    sort: Sort = "presence"
+    may_be_absence: bool = False  # even if another sort is likelier
+    wants_more: bool = False  # than a yes or a no
 
 
 class IntentClassifier:
-    """It learns from `intents.txt` and `places.txt` as it loads, so any sentence encoder serves."""
+    """The default encoder's heads are shipped. Any other's are fitted as it loads."""
 
     def __init__(self, encoder: SentenceEncoder) -> None:
         self.encoder = encoder
-        texts, labels = _examples("intents.txt")
-        placed, places = _examples("places.txt")
-        vectors = self._vectors(texts + placed)
-        self._forms = _Ridge(vectors[: len(texts)], labels, (*FORMS, "seen", "told"))
-        self._places = _Ridge(vectors, [["anywhere"]] * len(texts) + places, PLACES)
+        self.heads = shipped_heads()
+        sample, known = _vectors(encoder, [_SAMPLE]), self.heads["sample"]
+        if sample.shape != known.shape or not torch.allclose(sample, known, atol=1e-3):
+            self.heads = fit_heads(encoder)
 
     def intent(self, text: str) -> Intent:
-        vector = self._vectors([text])
-        forms, sources = self._forms.scores(vector).split([len(FORMS), 2])
-        chances = (_FORM_SHARPNESS * forms).softmax(0).tolist()
-        _, told = (_SOURCE_SHARPNESS * sources).softmax(0).tolist()
-        # The places pool their evidence against "anywhere", which has far more examples.
-        places = self._places.scores(vector)
-        place = PLACES[1 + int(places[1:].argmax())] if places[0] < 0.5 else "anywhere"
-        return Intent(dict(zip(FORMS, chances, strict=True)), told, place)
+        vector = _vectors(self.encoder, [text])
+        forms, places, sorts = (
+            ridge.scores(vector, self.heads[name])[0] for name in ("forms", "places", "sorts")
+        )
+        chances = (_FORM_SHARPNESS * forms[: len(FORMS)]).softmax(0).tolist()
+        _, told = (_SOURCE_SHARPNESS * forms[len(FORMS) :]).softmax(0).tolist()
+        return Intent(
+            forms=dict(zip(FORMS, chances, strict=True)),
+            told=told,
+            # The places pool their evidence against "anywhere", which has far more examples.
+            place=PLACES[1 + int(places[1:].argmax())] if places[0] < 0.5 else "anywhere",
+            sort=SORTS[int(sorts[:-1].argmax())],
+            may_be_absence=bool(sorts[SORTS.index("absence")] > _MAY_BE),
+            wants_more=bool(sorts[-1] > 0.5),
+        )
 
-    def _vectors(self, texts: Sequence[str]) -> Tensor:
-        # Use torch, because NumPy's threads would compete with the models' for the cores.
-        return torch.from_numpy(self.encoder.wordings(texts)).double()
+    def are_things(self, choices: Sequence[str]) -> bool:
+        """Whether each choice could be looked for in the picture, as "None of these" cannot."""
+        scores = ridge.scores(_vectors(self.encoder, choices), self.heads["choices"])
+        return bool((scores > 0.5).all())
 
+    def presumed(self, question: str) -> list[str]:
+        """For "What colour is the man's hat?", they are "man" and "hat"."""
+        found = self._phrases(question, "premises")
+        return list(dict.fromkeys(text.strip() for tag, text in found if tag))
 
-class _Ridge:
-    """Ridge regression from vectors to 1 for each label that an example has, and 0 for the rest."""
+    def as_statement(self, question: str) -> str | None:
+        """For "Does the man fall?", it is "The man falls."."""
+        return statements.as_statement(self._phrases(question, "statements"))
 
-    def __init__(self, vectors: Tensor, labels: Sequence[list[str]], names: Sequence[str]) -> None:
-        self._mean = vectors.mean(0)
-        self._scale = (vectors.std(0) + 1e-9) * vectors.shape[1] ** 0.5
-        inputs = self._standardised(vectors)
-        targets = inputs.new_tensor([[name in some for name in names] for some in labels])
-        kernel = inputs @ inputs.T + _RIDGE * torch.eye(len(inputs))
-        self._weights = inputs.T @ torch.linalg.solve(kernel, targets)
-
-    def scores(self, vector: Tensor) -> Tensor:
-        scores: Tensor = (self._standardised(vector) @ self._weights)[0]
-        return scores
-
-    def _standardised(self, vectors: Tensor) -> Tensor:
-        return torch.nn.functional.pad((vectors - self._mean) / self._scale, (0, 1), value=1)
+    def _phrases(self, text: str, name: str) -> list[tuple[str, str]]:
+        return tagging.phrases(text, self.encoder, self.heads[name], _TAGS[name])
 
 
 def load_classifier(name: str, device: torch.device, local_files_only: bool) -> IntentClassifier:
     return IntentClassifier(load_sentence_encoder(name, device, local_files_only))
 
 
-def _examples(file_name: str) -> tuple[list[str], list[list[str]]]:
-    """Each example's text, and the labels in the heading above it."""
-    texts = []
-    labels = []
-    for line in (files(__package__) / file_name).read_text("utf-8").splitlines():
-        if line.startswith("["):
-            heading = line.strip("[]").split()
-        elif line and not line.startswith("#"):
-            texts.append(line)
-            labels.append(heading)
-    return texts, labels
+def shipped_heads() -> Heads:
+    return safetensors.torch.load((files(__package__) / "heads.safetensors").read_bytes())
+
+
+def fit_heads(encoder: SentenceEncoder) -> Heads:
+    """From the files in `examples`. `tools/fit_heads.py` saves the default encoder's."""
+    texts, labels = ridge.read_examples("intents")
+    placed, places = ridge.read_examples("places")
+    vectors = _vectors(encoder, texts + placed)
+    heads = {
+        "sample": _vectors(encoder, [_SAMPLE]),
+        "forms": ridge.fit(vectors[: len(texts)], labels, (*FORMS, "seen", "told")),
+        "places": ridge.fit(vectors, [["anywhere"]] * len(texts) + places, PLACES),
+    }
+    heads |= {name: tagging.fit(encoder, name, tags) for name, tags in _TAGS.items()}
+    for name, names in (("sorts", (*SORTS, "more")), ("choices", ("thing",))):
+        texts, labels = ridge.read_examples(name)
+        heads[name] = ridge.fit(_vectors(encoder, texts), labels, names)
+    return heads
+
+
+def _vectors(encoder: SentenceEncoder, texts: Sequence[str]) -> Tensor:
+    return torch.from_numpy(encoder.wordings(texts))

@@ -36,22 +36,25 @@ class _TextModel:
         results = []
         for first in range(0, len(order), _BATCH):
             rows = order[first : first + _BATCH]
-            texts = ([c[at].encode(errors="replace").decode() for at in rows] for c in columns)
-            with self._lock.held(), torch.inference_mode():
-                inputs = self._tokenizer(
-                    *texts,
-                    padding=True,
-                    truncation=True,
-                    max_length=_MOST_TOKENS,
-                    split_special_tokens=True,
-                    return_tensors="pt",
-                ).to(self._network.device)
-                output = self._network(**inputs, output_hidden_states=True)
-                results.append(read(output, inputs["attention_mask"]).cpu().numpy())
+            inputs, output = self._forward([[column[at] for at in rows] for column in columns])
+            results.append(read(output, inputs["attention_mask"]).cpu().numpy())
         values: NDArray[np.float32] = np.concatenate(results)[np.argsort(order)]
         if not np.isfinite(values).all():
             raise ModelError("A text model gave values that are not finite.")
         return values
+
+    def _forward(self, columns: Sequence[Sequence[str]]) -> tuple[Any, Any]:
+        texts = ([text.encode(errors="replace").decode() for text in column] for column in columns)
+        with self._lock.held(), torch.inference_mode():
+            inputs = self._tokenizer(
+                *texts,
+                padding=True,
+                truncation=True,
+                max_length=_MOST_TOKENS,
+                split_special_tokens=True,
+                return_tensors="pt",
+            ).to(self._network.device)
+            return inputs, self._network(**inputs, output_hidden_states=True)
 
 
 class SentenceEncoder(_TextModel):
@@ -71,6 +74,21 @@ class SentenceEncoder(_TextModel):
             return torch.cat([*means, normalize(middle[:, 1]), normalize(last[:, 1])], 1)
 
         return self._run([texts], read)
+
+    def words(self, texts: Sequence[str]) -> list[tuple[list[tuple[int, int]], Tensor]]:
+        """For each text, where its words stand, and a vector for each in its context."""
+        inputs, output = self._forward([texts])
+        states = output.hidden_states
+        layers = states[1], states[len(states) // 2], states[-1]
+        vectors = torch.cat([normalize(layer, dim=2) for layer in layers], 2).cpu()
+        found = []
+        for row in range(len(texts)):
+            words = sorted({word for word in inputs.word_ids(row) if word is not None})
+            firsts = torch.tensor([inputs.word_to_tokens(row, n).start for n in words]).long()
+            # The word before tells "the car" from "what car".
+            pairs = torch.cat([vectors[row, firsts], vectors[row, firsts - 1]], 1)
+            found.append(([tuple(inputs.word_to_chars(row, n)) for n in words], pairs))
+        return found
 
 
 class EntailmentModel(_TextModel):

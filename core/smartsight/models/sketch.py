@@ -1,10 +1,10 @@
 """A JSON Schema as a template of its values, which small models follow more reliably."""
 
 import json
-from functools import reduce
 from typing import Any
 
 from smartsight.errors import InputError
+from smartsight.language.schemas import target_of
 from smartsight.options import Schema
 
 _HINTS = "format", "pattern", "minimum", "maximum", "minItems", "maxItems", "maxLength"
@@ -22,7 +22,7 @@ def sketch(root: Schema) -> str:
                 name = reference.rpartition("/")[2].strip("#") or "the whole"
                 return f"<the same form as {name}>"
             expanded.add(reference)
-            target = reduce(lambda part, key: part.get(key, {}), reference.split("/")[1:], root)
+            target = target_of(reference, root)
             return draw(target | {k: v for k, v in schema.items() if k != "$ref"})
         hints = [schema.get("description"), *(f"{k} {schema[k]}" for k in _HINTS if k in schema)]
         note = ", ".join(filter(None, hints))

@@ -1,14 +1,17 @@
 """The whole way from a question to an answer."""
 
 from collections.abc import Generator
+from dataclasses import replace
 
 from smartsight.answer import Answer, Candidate
 from smartsight.confidence import gate
 from smartsight.confidence.assess import assess
 from smartsight.pipeline.call import Call
+from smartsight.pipeline.decide import decided
 from smartsight.pipeline.encode import encode
 from smartsight.pipeline.evidence import with_evidence
 from smartsight.pipeline.measure import measure
+from smartsight.pipeline.premises import with_premises_checked
 from smartsight.pipeline.probes import ModelProbes
 from smartsight.pipeline.read_off import read_off
 from smartsight.pipeline.reply import Partial, to_answer
@@ -29,7 +32,8 @@ def ask(call: Call) -> Generator[Partial | Answer, None, None]:
         with call.model_lock:
             context = encode(call, frames)
             probes = ModelProbes(context)
-            if call.is_read_off:
+            context = replace(context, call=with_premises_checked(call, probes))
+            if context.call.is_read_off:
                 # A choice or a verdict is read off the next token, so nothing is sampled.
                 reply = read_off(context, probes)
             else:
@@ -41,6 +45,7 @@ def ask(call: Call) -> Generator[Partial | Answer, None, None]:
                     selection = select(samples.completions, call, probes)
                     reply = yield from finish(samples, selection)
                 reply = trimmed(reply, call) if call.plan.grounds.by_words else reply
+                reply = decided(reply, context, probes)
             # 5. Measure: side questions and attention become plain numbers.
             trace = measure(reply, context, probes, earlier=attempts)
         # 6. Assess: a pure function turns those into a confidence.

@@ -7,7 +7,7 @@ import numpy as np
 
 from smartsight.media import Video
 from smartsight.messages import within
-from smartsight.pipeline import places, quoting, times
+from smartsight.pipeline import order, places, quoting, times
 from smartsight.pipeline.call import Call
 from smartsight.pipeline.plan import SHORT_S, Plan, Replies, View
 from smartsight.pipeline.question import Question, understand
@@ -28,12 +28,45 @@ _VERDICTS = Replies("No.", "Yes.", is_verdict=True)
 def with_evidence(call: Call) -> Call:
     """The call with its plan. The paper's method, and a short silent clip, get even frames."""
     timelines = timelines_of(call)
-    if not timelines or not looks_for_evidence(call):
-        return replace(call, plan=_even(call, timelines))
     is_plain_clip = all(is_short_and_silent(call, timeline) for timeline in timelines)
-    if is_plain_clip and not _may_ask_for_a_time(call):
-        return replace(call, plan=_even(call, timelines))
+    even = _even(call, timelines)
+    # Even frames need no download, so they are answered without the classifier if need be.
+    is_even = is_plain_clip or not looks_for_evidence(call)
+    if not timelines or (is_even and not _can_classify(call)):
+        return replace(call, plan=even)
     question = understand(call)
+    if looks_for_evidence(call):
+        call = _with_found(call, question, timelines, is_plain_clip)
+    else:
+        call = replace(call, plan=_on_even_frames(call, question, even))
+    return replace(call, plan=_for_judging(question, call.plan))
+
+
+def _for_judging(question: Question, plan: Plan) -> Plan:
+    """The plan with what its judge needs to know of the question."""
+    sort = question.sort
+    grounds = plan.grounds
+    is_a_time = plan.replies is not None and not plan.replies.is_verdict
+    # "The first thing" is whatever is there, once the range has been cut to the start.
+    is_placed = question.place != "anywhere" and not (grounds.is_unplaced or grounds.order)
+    if sort != "foreign" and (
+        is_a_time or grounds.is_denial or (is_placed and sort in ("first", "last", "sequence"))
+    ):
+        sort = "presence"
+    return replace(
+        plan,
+        sort=sort,
+        may_be_yes_no=question.is_whether or question.wants_more,
+        are_choices_things=question.are_choices_things,
+        presumed=() if grounds.by_words or sort in ("absence", "foreign") else question.presumed,
+    )
+
+
+def _with_found(
+    call: Call, question: Question, timelines: Sequence[Timeline], is_plain_clip: bool
+) -> Call:
+    if chances := order.by_the_timeline(question, timelines):
+        return replace(call, plan=_on(_even(call, timelines), order=chances))
     if question.form == "length" and question.is_plain and len(timelines) == 1:
         return replace(call, plan=times.of_length(question, _even(call, timelines)))
     has_place = places.names_a_place(question, timelines)
@@ -48,7 +81,7 @@ def with_evidence(call: Call) -> Call:
         plan = quoting.with_lines(call, question, timelines, plan, is_narrowed=bool(span_s))
     if not plan.grounds.by_words:
         plan = _with_frames(call, question, timelines, plan)
-    elif question.is_plain and question.form in ("whether", "throughout"):
+    elif question.is_plain and question.is_whether:
         plan = replace(plan, replies=_VERDICTS)
     if has_place:
         plan = _on(plan, is_selected=True, is_unplaced=not span_s)
@@ -82,10 +115,8 @@ def is_short_and_silent(call: Call, timeline: Timeline) -> bool:
     return is_short and not timeline.may_have_speech()
 
 
-def _may_ask_for_a_time(call: Call) -> bool:
-    """Only that needs more than a short silent clip's frames, so it needs no download to answer."""
-    is_written = not call.is_read_off and not call.options.is_constrained
-    return is_written and call.shared.auxiliary.can_classify(call.options.text_model, call.control)
+def _can_classify(call: Call) -> bool:
+    return call.shared.auxiliary.can_classify(call.options.text_model, call.control)
 
 
 def _is_long(call: Call, timeline: Timeline) -> bool:
@@ -109,16 +140,33 @@ def _frame_count(call: Call) -> int:
     return call.shared.model.frame_count(call.options.num_frames)
 
 
+def _on_even_frames(call: Call, question: Question, plan: Plan) -> Plan:
+    """A yes/no question is judged as its claim is, and a denial by what it denies."""
+    if not question.is_whether or call.options.selection == "tac" or question.sort == "foreign":
+        return plan
+    if question.is_plain:
+        plan = replace(plan, replies=_VERDICTS)
+    if not question.is_plain and call.task == "answer":
+        return plan
+    if question.sort == "absence" and (affirmed := question.affirmed(call)).is_denial:
+        return _on(replace(plan, statement=affirmed.statement), is_denial=True)
+    # A profile that was fitted on questions and not on claims knows them only as questions.
+    is_known = call.profile.formula("claim").examples or not call.profile.formula("yes_no").examples
+    if question.is_restated and is_known and call.task != "claim":
+        return replace(plan, statement=question.statement)
+    return plan
+
+
 def _with_frames(call: Call, question: Question, timelines: Sequence[Timeline], plan: Plan) -> Plan:
     wants_time = question.is_plain and question.form in ("when", "duration") and len(timelines) == 1
     if not any(_is_long(call, timeline) for timeline in timelines):
         if not wants_time or question.told >= 0.5 or timelines[0].video.is_sampled:
-            return plan
+            return _on_even_frames(call, question, plan)
         span_s = narrowed(call, timelines[0].video, plan.extents[0][:2], question.statement)
         return times.of_events(question, [span_s], replace(plan, grounds=Grounds(windows=1)))
-    if question.form in ("whether", "throughout"):
+    if question.is_whether:
         question = question.affirmed(call)
-    if question.form in ("whether", "throughout") and question.is_plain:
+    if question.is_whether and question.is_plain:
         plan = replace(plan, statement=question.statement, replies=_VERDICTS)
     if question.form in ("whole", "throughout", "length"):
         return _on(plan, must_hold_throughout=question.form == "throughout")

@@ -7,10 +7,11 @@ from scipy.special import expit
 
 from smartsight.confidence.gate import is_likely
 from smartsight.confidence.grounds import GUESS, ceiling, chance_by_words
+from smartsight.confidence.scope import about_the_model, can_be_checked
 from smartsight.errors import InputError
 from smartsight.moments import Moment, Moments
 from smartsight.pipeline import quoting, support
-from smartsight.pipeline.call import Call
+from smartsight.pipeline.call import Call, settings_of
 from smartsight.pipeline.evidence import timelines_of
 from smartsight.pipeline.plan import Plan
 from smartsight.pipeline.question import Question, understand
@@ -45,15 +46,21 @@ def find(call: Call) -> Generator[Moments, None, None]:
 
 
 def _in_frames(call: Call, question: Question, timeline: Timeline) -> list[Moment]:
-    if question.form == "throughout":  # a denial that would be read as what it denies
+    # A denial would be read as what it denies, and a count or a direction is only guessed at.
+    is_known = call.profile.has_measured("claim", question.sort) or can_be_checked(question.sort)
+    if question.form == "throughout" or not is_known:
         return [Moment(*timeline.extent[:2], GUESS)]
     search = Search(call, timeline, question.statement)
     search.look_at_all(len(search.windows))
     sign = -1 if question.is_denial else 1
+    settings = settings_of(call.shared, call.options)
+    doubt = about_the_model(call.shared.model.fingerprint, settings, "claim", call.profile)
     moments = []
     for index, window in enumerate(search.windows):
         chance = GUESS if search.is_unsettled(index) else expit(sign * search.log_odds(index))
-        moments.append(Moment(window.start_s, window.end_s, float(chance)))
+        moments.append(
+            Moment(window.start_s, window.end_s, float(doubt.temper(chance) if doubt else chance))
+        )
     return moments
 
 

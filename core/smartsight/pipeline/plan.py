@@ -8,7 +8,7 @@ from smartsight.answer import Evidence
 from smartsight.base.clock import clock
 from smartsight.media.video import Extent
 from smartsight.timeline.lines import Passage
-from smartsight.trace import Grounds
+from smartsight.trace import Grounds, Sort
 
 SHORT_S = 32  # a clip up to this long is seen well enough on even frames
 _VERBS = {"speech": "Said", "screen": "On screen"}
@@ -38,6 +38,11 @@ class Plan:
     grounds: Grounds = Grounds()  # noqa: RUF009
     statement: str = ""  # what is checked in place of the question or the claim
     replies: Replies | None = None
+    sort: Sort = "unknown"
+    may_be_yes_no: bool = True  # so that a reply which opens with yes or no is a verdict
+    are_choices_things: bool = False  # that can be looked for in the picture
+    presumed: tuple[str, ...] = ()  # the things that the question takes to be in the picture
+    missing: str = ""  # one of those that turned out not to be there
 
     def views_of(self, video: int) -> tuple[View, ...]:
         return self.views[video] if self.views else ()

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from smartsight.base.threads import result_of
-from smartsight.messages import Message, about_the_videos, with_more
+from smartsight.messages import Message, about_the_videos, has_earlier_turns, with_more
 from smartsight.models.image_text import ImageTextEncoder
 from smartsight.pipeline.context import Context
 from smartsight.pipeline.features import EncodedVideo
@@ -29,6 +29,7 @@ class ModelProbes:
         self._context = context
         self._call = context.call
         self._checks: dict[str, float] = {}
+        self._plainly: Prefix | None = None
         self._matches: dict[tuple[str, bool], float] = {}
 
     def check(self, statements: Sequence[str]) -> list[float]:
@@ -45,10 +46,14 @@ class ModelProbes:
         return prefix
 
     def ask_plainly(self) -> float:
-        if statement := self._call.plan.statement:  # as the windows were searched for it
-            return self.check([statement])[0]
-        prefix = self._context.prefill(with_more(self._call.conversation, _ASK_PLAINLY), "")
-        return self.yes_margin(prefix.logits[0])
+        return self.yes_margin(self.prefill_plain_question().logits[0])
+
+    def prefill_plain_question(self) -> Prefix:
+        """The model, about to answer the conversation's question with no more than yes or no."""
+        if self._plainly is None:
+            conversation = with_more(self._call.conversation, _ASK_PLAINLY)
+            self._plainly = self._context.prefill(conversation, "")
+        return self._plainly
 
     def yes_margin(self, logits: Tensor) -> float:
         yes, no = self._first_tokens("yes"), self._first_tokens("no")
@@ -108,4 +113,8 @@ class ModelProbes:
 
 
 def check_prompt(conversation: Sequence[Message], statement: str) -> list[Message]:
-    return about_the_videos(conversation, _CHECK.format(statement.rstrip(". ")))
+    check = _CHECK.format(statement.rstrip(". "))
+    if has_earlier_turns(conversation) and conversation[-1].role == "user":
+        # They say what "it" or "he" stands for.
+        return [*conversation[:-1], Message("user", check)]
+    return about_the_videos(conversation, check)

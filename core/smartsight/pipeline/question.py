@@ -6,9 +6,10 @@ from smartsight.base.clock import words_around_time
 from smartsight.base.threads import result_of
 from smartsight.language import replies, words
 from smartsight.messages import last_question
-from smartsight.models.intent import Form, IntentClassifier, Place
+from smartsight.models.intent import Form, Intent, IntentClassifier, Place
 from smartsight.pipeline import support
 from smartsight.pipeline.call import Call
+from smartsight.trace import Sort
 
 _SURE_FORM = 0.6  # below this, the model writes the answer itself
 _MAY_DENY = 0.15
@@ -29,15 +30,26 @@ class Question:
     place: Place
     may_deny: bool
     statement: str  # the thing that it asks about, as near to a statement as it can be put
+    is_restated: bool  # that is a whole statement
     is_plain: bool  # its answer may be read off the timeline, and need not be written
+    sort: Sort = "presence"
+    wants_more: bool = False  # than a yes or a no
+    are_choices_things: bool = False
+    presumed: tuple[str, ...] = ()
     is_denial: bool = False  # `statement` is what it denies
+
+    @property
+    def is_whether(self) -> bool:
+        return self.form in ("whether", "throughout")
 
     def affirmed(self, call: Call) -> "Question":
         """A denial is checked by searching for what it denies."""
+        if not self.may_deny and self.sort != "absence":
+            return self
         if (denied := support.denied_by(call, self.statement)) is None:
             return self
         if self.may_deny:
-            return replace(self, form="whether", statement=denied, is_denial=True)
+            return replace(self, form="whether", statement=denied, is_denial=True, sort="presence")
         # The denial may be of a part only, as in "a man without a hat", and the search cannot tell.
         return replace(self, form="throughout")
 
@@ -47,7 +59,11 @@ def understand(call: Call) -> Question:
     loading = call.shared.auxiliary.classifier(call.options.text_model)
     choices = call.options.choices or tuple(replies.listed_choices(text))
     classifier = result_of(loading, call.control)
-    intent = classifier.intent(words.asked(text) if choices else text)
+    stem = replies.without_choices(text).strip()
+    asked = words.asked(stem)
+    intent = classifier.intent(asked if choices else text)
+    if choices and intent.sort == "general" and asked != stem:  # as in "One is missing. Which?"
+        intent = classifier.intent(stem)
     allowed = list(intent.forms)
     if call.task != "answer":
         allowed = ["whether", "throughout"]
@@ -59,8 +75,13 @@ def understand(call: Call) -> Question:
     certainty = intent.forms[form]
     if form in ("whether", "throughout"):
         certainty = intent.forms["whether"] + intent.forms["throughout"]
-    asked = words.asked(text)
     is_free = call.task == "answer" and not choices and not call.options.is_constrained
+    is_plain = is_free and certainty >= _SURE_FORM and call.messages[-1].role == "user"
+    is_whether = form in ("whether", "throughout")
+    is_open = is_free and form in ("detail", "whole") and intent.told < 0.5
+    statement = text if call.task == "claim" else None
+    if statement is None and form in _OPENING_WORDS:
+        statement = classifier.as_statement(asked)
     turns = [message for message in call.messages if message.role == "user"]
     return Question(
         text=text,
@@ -71,9 +92,22 @@ def understand(call: Call) -> Question:
         told=intent.told if text else 0,
         place=_place(text, intent.place, classifier),
         may_deny=intent.forms["throughout"] > _MAY_DENY * certainty,
-        statement=_as_statement(asked, form) if call.task != "claim" else text,
-        is_plain=is_free and certainty >= _SURE_FORM and call.messages[-1].role == "user",
+        statement=statement or _as_statement(asked, form),
+        is_restated=statement is not None,
+        is_plain=is_plain and not (is_whether and intent.wants_more),
+        sort=_sort(intent, choices) if text else "general",
+        wants_more=intent.wants_more,
+        are_choices_things=bool(choices) and classifier.are_things(choices),
+        presumed=tuple(classifier.presumed(asked)) if is_open and not intent.wants_more else (),
     )
+
+
+def _sort(intent: Intent, choices: tuple[str, ...]) -> Sort:
+    if intent.sort == "second":
+        return "last" if len(choices) == 2 else "sequence"
+    # If it did ask what is absent, the choice that is seen best would be surely wrong.
+    is_risky = bool(choices) and intent.may_be_absence and intent.sort in ("general", "presence")
+    return "unknown" if is_risky else intent.sort
 
 
 def _place(text: str, place: Place, classifier: IntentClassifier) -> Place:

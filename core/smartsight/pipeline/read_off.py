@@ -12,15 +12,20 @@ def read_off(context: Context, probes: ModelProbes) -> Reply:
     call = context.call
     winner = 0
     if replies := call.plan.replies:
-        prefix = probes.prefill_check(call.plan.statement)
+        if call.plan.statement:
+            prefix = probes.prefill_check(call.plan.statement)
+        else:
+            prefix = probes.prefill_plain_question()
         candidates = [_candidate(context, prefix, text) for text in replies[:2]]
     elif call.task == "claim":
-        candidates = []
-        for sentence in words.sentences(call.claim):
-            prefix = probes.prefill_check(call.plan.statement or sentence.text)
-            candidates.append(_candidate(context, prefix, call.claim))
+        [sentence] = words.sentences(call.claim)
+        prefix = probes.prefill_check(call.plan.statement or sentence.text)
+        candidates = [_candidate(context, prefix, call.claim)]
     elif call.task == "yes":
-        prefix = context.prefill(call.conversation, "")
+        statement = call.plan.statement
+        prefix = (
+            probes.prefill_check(statement) if statement else context.prefill(call.conversation, "")
+        )
         candidates = [_candidate(context, prefix, "Yes")]
     else:
         # Each choice is a candidate of one token, its letter. They share their attention, so the

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 from torch import Tensor
 
 from smartsight.answer import Answer, Candidate, Usage
-from smartsight.confidence.assess import Assessment
+from smartsight.confidence.assess import Assessment, cannot_see
 from smartsight.confidence.gate import is_likely
 from smartsight.confidence.profile import WORD_SUPPORT
 from smartsight.confidence.signals import SIGNALS
+from smartsight.language.fields import Field
 from smartsight.messages import ToolCall, last_question, videos_in
 from smartsight.pipeline.completion import Completion
 from smartsight.pipeline.context import Context
@@ -18,6 +19,7 @@ from smartsight.runtime.prefill import Prefix
 from smartsight.scoring import Tac
 from smartsight.trace import Kind, Trace
 
+_CANNOT_TELL = "I cannot tell, as the video shows nothing."
 _DERIVED_TITLES = {
     WORD_SUPPORT: "Support for its words",
     "windows": "The number of windows searched",
@@ -32,6 +34,14 @@ class Partial(NamedTuple):
     text: str
 
 
+class Decision(NamedTuple):
+    """A JSON value that was decided by side questions."""
+
+    field: Field  # as the model wrote it
+    growth: int  # how many characters longer the value has become
+    trace: Trace
+
+
 @dataclass(frozen=True)
 class Reply:
     candidates: tuple[Candidate, ...]
@@ -42,6 +52,7 @@ class Reply:
     completions: Sequence[Completion] = ()  # none if it was read off one token
     reasoning: str = ""
     tool_calls: tuple[ToolCall, ...] = ()
+    decisions: Sequence[Decision] = ()
 
 
 def usage_of(prefix: Prefix, output_tokens: int, reasoning_tokens: int = 0) -> Usage:
@@ -58,6 +69,7 @@ def to_answer(
 ) -> Answer:
     call = context.call
     scores: dict[str, Any] = dict(vars(assessment)) if assessment else {}
+    scores["calibrated"] = assessment is not None and assessment.calibrated
     index = scores.pop("choice", None)
     # The profile can pick only among given choices.
     if index is None or reply.completions or len(reply.candidates) == 1:
@@ -67,14 +79,20 @@ def to_answer(
     if call.plan.replies and not call.plan.replies.is_verdict:
         kind = "open"
         index = int(is_likely(scores["confidence"]))
-    if call.task == "claim":  # its candidates are its sentences, and the last stands for all
-        candidates = candidates[-1:]
-        index = 0
+    text = candidates[index].text
+    if trace and call.plan.replies and call.plan.replies.is_verdict and cannot_see(trace):
+        kind = "open"
+        text = _CANNOT_TELL
     if reply.tool_calls:
         scores.pop("spans", None)  # they point into text that the call replaces
+        scores["fields"] = {
+            path.removeprefix("arguments."): chance
+            for path, chance in scores.get("fields", {}).items()
+            if path != "name"
+        }
     titles = {name: signal.title for name, signal in SIGNALS.items()}
     return Answer(
-        text="" if reply.tool_calls else candidates[index].text,
+        text="" if reply.tool_calls else text,
         reasoning=reply.reasoning,
         tool_calls=reply.tool_calls,
         kind=kind,

@@ -92,4 +92,4 @@ def _is_verdict_or_letter(greedy: Completion, call: Call) -> bool:
     text = greedy.text if greedy.finish_reason else f"{greedy.text}x"
     if replies.chosen(text, replies.listed_choices(call.question)) is not None:
         return True
-    return replies.verdict(call.question, text) is not None
+    return call.plan.may_be_yes_no and replies.verdict(text) is not None

@@ -18,6 +18,7 @@ class Subjects(NamedTuple):
     whole: Subject
     sentences: list[Piece]  # or JSON values, each read with its key
     words: list[tuple[Piece, Subject]]
+    paths: Sequence[str] = ()  # of the JSON values
 
 
 def in_prose(winner: Completion, rivals: Sequence[Completion], question: str) -> Subjects:
@@ -52,13 +53,15 @@ def in_prose(winner: Completion, rivals: Sequence[Completion], question: str) ->
     return Subjects(whole, sentences, found)
 
 
-def in_json(winner: Completion, rivals: Sequence[Completion]) -> Subjects:
+def in_json(winner: Completion, rivals: Sequence[Completion], decided: Sequence[Field]) -> Subjects:
     """Keys, punctuation and values that the grammar forced assert nothing."""
     parsed = [(rival, fields_of(rival.text) if rival.is_json else []) for rival in rivals]
     values = []
+    paths = []
     found = []
     for field in fields_of(winner.text):
-        if chosen := _words_of_value(winner, field, parsed):
+        if field not in decided and (chosen := _words_of_value(winner, field, parsed)):
+            paths.append(field.dotted)
             values.append(Piece(field.statement, *_extent(field)))
             found += chosen
     # It has no rivals as a whole, for they would agree on its keys.
@@ -70,7 +73,7 @@ def in_json(winner: Completion, rivals: Sequence[Completion]) -> Subjects:
         attention=winner.attention(),
         word_count=len(found),
     )
-    return Subjects(whole, values, found)
+    return Subjects(whole, values, found, paths)
 
 
 def _words_of_value(

@@ -4,25 +4,23 @@ from collections.abc import Generator
 from dataclasses import replace
 
 from smartsight.answer import Answer
+from smartsight.confidence.scope import SEVERAL_SENTENCES
 from smartsight.errors import InputError
 from smartsight.language import words
 from smartsight.messages import Message, videos_in
 from smartsight.pipeline.ask import ask
 from smartsight.pipeline.call import Call
-from smartsight.pipeline.evidence import is_short_and_silent, looks_for_evidence, timelines_of
 from smartsight.pipeline.reply import Partial
-from smartsight.pipeline.sizing import refuse_if_too_many_characters
+from smartsight.pipeline.sizing import refuse_if_far_too_long, refuse_if_too_many_characters
 
 
 def verify(call: Call) -> Generator[Partial | Answer, None, None]:
     """Yield the answer for the least likely sentence, with every sentence's span and evidence."""
     sentences = sentences_of_claim(call)
-    if len(sentences) == 1 or not looks_for_evidence(call):
+    if len(sentences) == 1:
         yield from ask(call)
         return
-    if all(is_short_and_silent(call, timeline) for timeline in timelines_of(call)):
-        yield from ask(call)  # one set of frames serves them all
-        return
+    refuse_if_far_too_long(call)
     answers = []
     spans = []
     for sentence in sentences:
@@ -37,6 +35,7 @@ def verify(call: Call) -> Generator[Partial | Answer, None, None]:
         "question": call.claim,
         "spans": tuple(spans),
         "calibrated": False,
+        "why_uncalibrated": answers[0].why_uncalibrated or SEVERAL_SENTENCES,
         "evidence": tuple(dict.fromkeys(item for answer in answers for item in answer.evidence)),
         "accepted": all(answer.accepted for answer in answers) if call.is_gated else None,
     }

@@ -25,6 +25,12 @@ class Grammar:
     def copy(self) -> "Grammar":
         return Grammar(self._tokenizer, self._matcher.deep_copy())
 
+    def accepts(self, text: str) -> bool:
+        """Whether this text, from here, is a whole answer."""
+        token_ids = self._tokenizer.tokenize_str(text)
+        matcher = self._matcher.deep_copy()
+        return matcher.try_consume_tokens(token_ids) == len(token_ids) and matcher.is_accepting()
+
     def allowed(self) -> NDArray[np.bool_]:
         """Whether each token of the vocabulary may come next."""
         bits = np.frombuffer(self._matcher.compute_bitmask(), np.uint8)

@@ -159,7 +159,7 @@ class ToolAnswers(Policy):
         elif fallback and self._fallback_passes(fallback) and _is_usable(fallback, is_claim):
             answered = {"text": fallback.text, "smartsight": scores_of(fallback) or None}
             message = _reviewed(given, fallback.text, artifact | answered, "fallback")
-            outcome = not is_claim or replies.verdict("", fallback.text) is True
+            outcome = not is_claim or replies.verdict(fallback.text) is True
         else:
             held = artifact | {"smartsight": rejected_scores(given)}
             review = "blocked"

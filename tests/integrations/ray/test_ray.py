@@ -53,6 +53,7 @@ def test_a_local_ray_keeps_to_this_machine():
     assert not any("dashboard.py" in line for _, line in descendants())
 
 
+@pytest.mark.usefixtures("real_text_models")  # as the workers have
 def test_with_a_worker_killed_the_output_equals_one_processs(engine, tmp_path):
     paths = [clips.write(tmp_path / f"{n}.avi", clips.scenes(seed=n)) for n in range(14)]
     rows = [{"id": n, "video": paths[n % 14], "question": f"Question {n}?"} for n in range(42)]

@@ -1,21 +1,30 @@
 """From saved records to a profile, and to figures that the fit has not seen."""
 
+from collections import defaultdict
 from collections.abc import Sequence
-from functools import partial
 from typing import Any, get_args
 
 import numpy as np
 
 from smartsight.confidence.assess import assess, open_signals
 from smartsight.confidence.fit import Example, binary, fit_formula
-from smartsight.confidence.profile import Formula, Profile, completed, general, profile_for
+from smartsight.confidence.profile import (
+    Formula,
+    Profile,
+    completed,
+    family_of,
+    general,
+    profile_for,
+)
 from smartsight.confidence.rules import COMPARED_TOKENS, Rule, by_rule
 from smartsight.errors import InputError
 from smartsight.jobs.evaluation.records import Grade, Header, Record
-from smartsight.trace import Kind
+from smartsight.trace import Kind, Sort, Trace
 
 MIN_EXAMPLES = 30
 FOLDS = 10
+_MIN_OF_A_SORT = 15
+_MOST_EXCESS = 0.1  # of mean confidence over accuracy
 
 
 def survey_profile(rule: Rule = "support") -> Profile:
@@ -63,6 +72,10 @@ def _of_kind(records: Sequence[Record], kind: str) -> list[Record]:
     return [record for record in records if record.kind == kind and record.asked_as == kind]
 
 
+def _judged_as(records: Sequence[Record], kind: str) -> list[Record]:
+    return [r for r in records if r.kind == r.asked_as and r.as_trace().judged_as == kind]
+
+
 def cross_validate(header: Header, records: Sequence[Record]) -> list[Record]:
     """Judge each record by a profile whose signals, weights and rule never saw its clip."""
     clips = list(dict.fromkeys(record.clip for record in records))
@@ -80,6 +93,8 @@ def cross_validate(header: Header, records: Sequence[Record]) -> list[Record]:
 def rejudge(record: Record, profile: Profile) -> Record:
     """The record as it would have been, had the question been answered under this profile."""
     trace = record.as_trace()
+    if record.trace is None:  # its run's header is the profile's
+        trace = trace.model_copy(update={"weights": profile.weights, "settings": profile.settings})
     assessment = assess(trace, profile)
     record = record.model_copy(deep=True)
     record.confidence = assessment.confidence
@@ -107,7 +122,11 @@ def _fit(header: Header, records: Sequence[Record], minimum: int) -> Profile:
         if len(examples) >= minimum and len({example.truth for example in examples}) > 1:
             formulas[kind] = fit_formula(examples)
 
-    of = partial(_of_kind, records)
+    def of(kind: str) -> list[Record]:
+        # These are not judged by how well their signals speak for them.
+        rows = _judged_as(records, kind)
+        return [row for row in rows if not _is_turned_round(row.as_trace())]
+
     add("choice", [Example(r.alternatives, r.truth or 0) for r in of("choice")])
     for kind in ("yes_no", "claim"):
         add(kind, [binary(r.signals, bool(r.truth)) for r in of(kind)])
@@ -116,12 +135,42 @@ def _fit(header: Header, records: Sequence[Record], minimum: int) -> Profile:
     word_formula = formulas.get("word") or profile_for(header.weights, None).formula("word")
     answers = [binary(open_signals(r.as_trace(), word_formula), r.grade.right) for r in of("open")]
     add("open", answers)
-    return Profile(
+    profile = Profile(
         **header.model_dump(include={"model", "weights", "settings", "encoder", "compared_tokens"}),
         rule=header.rule,
         longest_answer=max((len(record.words) for record in of("open")), default=0),
         formulas=formulas,
     )
+    sorts = {
+        k: _earned(k, _judged_as(records, k), profile) for k in get_args(Kind) if k in formulas
+    }
+    return profile.model_copy(update={"sorts": sorts})
+
+
+def _is_turned_round(trace: Trace) -> bool:
+    is_absent_choice = trace.kind == "choice" and trace.sort == "absence"
+    return is_absent_choice or trace.grounds.is_denial or bool(trace.grounds.order)
+
+
+def _earned(kind: Kind, rows: Sequence[Record], profile: Profile) -> tuple[Sort, ...]:
+    """The sorts with enough rows, on which the formula is no surer than it is right."""
+    by_sort = defaultdict(list)
+    for row in rows:
+        by_sort[family_of(row.as_trace().sort)].append(row)
+    trusting = completed(profile).model_copy(update={"sorts": {kind: tuple(by_sort)}})
+    earned = []
+    for sort, some in by_sort.items():
+        excess = [_sureness(r) - r.grade.right for r in (rejudge(r, trusting) for r in some)]
+        noise = np.std(excess) / np.sqrt(len(some))
+        if len(some) >= _MIN_OF_A_SORT and np.mean(excess) <= _MOST_EXCESS + noise:
+            earned.append(sort)
+    return tuple(sorted(earned))
+
+
+def _sureness(record: Record) -> float:
+    """A claim's confidence is that it holds, so a low one is a sure verdict too."""
+    chance = record.confidence
+    return max(chance, 1 - chance) if record.kind == "claim" else chance
 
 
 def best_rule(header: Header, records: Sequence[Record], minimum: int = MIN_EXAMPLES) -> Rule:

@@ -37,7 +37,7 @@ class Grader:
         item = self._item
         if item.choices:
             return replies.chosen(text, item.choices)
-        verdict = replies.verdict(item.question or "", text) if item.kind == "yes_no" else None
+        verdict = replies.verdict(text) if item.kind == "yes_no" else None
         return None if verdict is None else int(verdict)
 
     def grade(self, text: str) -> Grade:
