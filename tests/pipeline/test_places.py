@@ -76,3 +76,9 @@ def test_a_time_that_is_said_is_no_place(seeing, hall, said):
     write_subtitles(hall, {20: f"The bakery closes at {said} on Sundays."})
     answer = seeing.ask(hall, "Which shop closes at 2:30 on Sundays?")
     assert answer.evidence[0].start_s == 20
+
+
+def test_find_keeps_to_the_named_range(seeing, tmp_path):
+    video = write_room(tmp_path / "twice.avi", 200, [23, 163])
+    [moment] = seeing.find(video, "After 2:00 a light flashes.")
+    assert moment.start_s < 165 < moment.end_s

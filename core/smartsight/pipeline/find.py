@@ -10,7 +10,7 @@ from smartsight.confidence.grounds import GUESS, ceiling, chance_by_words
 from smartsight.confidence.scope import about_the_model, can_be_checked
 from smartsight.errors import InputError
 from smartsight.moments import Moment, Moments
-from smartsight.pipeline import quoting, support
+from smartsight.pipeline import places, quoting, support
 from smartsight.pipeline.call import Call, settings_of
 from smartsight.pipeline.evidence import timelines_of
 from smartsight.pipeline.plan import Plan
@@ -31,12 +31,16 @@ def find(call: Call) -> Generator[Moments, None, None]:
         raise InputError("Bad option min_tac: a moment has no TAC. Use min_confidence.")
     [timeline] = timelines_of(call)
     question = understand(call)
+    has_place = places.names_a_place(question, [timeline])
+    if span_s := places.named_span(question, timeline) if has_place else None:
+        timeline = timeline.within(*span_s)
     grounds = quoting.with_lines(call, question, [timeline], Plan((timeline.extent,))).grounds
+    grounds = grounds.model_copy(update={"is_unplaced": has_place and not span_s})
     if grounds.by_words:
         ranges = _in_lines(call, question, timeline, grounds)
     else:
-        seen = _in_frames(call, question.affirmed(call), timeline)
-        ranges = [replace(r, confidence=min(r.confidence, ceiling(grounds))) for r in seen]
+        ranges = _in_frames(call, question.affirmed(call), timeline)
+    ranges = [replace(r, confidence=min(r.confidence, ceiling(grounds))) for r in ranges]
     least = call.options.min_confidence or 0
     found = [r for r in ranges if is_likely(r.confidence) and r.confidence >= least]
     chance = max((each.confidence for each in ranges), default=0.0)
