@@ -1,10 +1,10 @@
 """The one place that accepts or rejects an answer."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 from smartsight.answer import Answer
+from smartsight.confidence.trimming import without_doubtful_sentences
 from smartsight.errors import LowConfidenceError
 from smartsight.messages import Message, videos_in
 from smartsight.options import Options
@@ -39,8 +39,9 @@ def enforce(answer: Answer, options: Options) -> Answer:
 
     Call it with nothing large in scope: the error's traceback keeps its callers' variables.
     """
-    if options.on_low_confidence == "trim":
-        answer = _without_doubtful_sentences(answer, options)
+    least = options.min_confidence or 0
+    if options.on_low_confidence == "trim" and (kept := without_doubtful_sentences(answer, least)):
+        answer = kept.model_copy(update={"accepted": accepts(kept, options)})
     if answer.accepted is not False or options.on_low_confidence == "flag":
         return answer
     if options.on_low_confidence != "raise":
@@ -50,35 +51,6 @@ def enforce(answer: Answer, options: Options) -> Answer:
     # The text stays out of the message, which agents and logs would pass on.
     reasons = " and ".join(_shortfalls(answer.metadata(), options.min_confidence, options.min_tac))
     raise LowConfidenceError(f"The answer was rejected: {reasons}.", answer)
-
-
-def _without_doubtful_sentences(answer: Answer, options: Options) -> Answer:
-    """Prose keeps the sentences that meet `min_confidence`, and is as sure as the weakest."""
-    sentences = [span for span in answer.spans if span.level == "sentence"]
-    kept = [span for span in sentences if span.confidence >= (options.min_confidence or 0)]
-    is_prose = answer.kind == "open" and answer.trace is not None and not answer.trace.is_json
-    # With nothing to cut, or nothing to keep, the verdict on the whole stands.
-    if not is_prose or len(kept) in (0, len(sentences)):
-        return answer
-    text = ""
-    spans = []
-    for sentence in kept:
-        gap = answer.text[len(answer.text[: sentence.start].rstrip()) : sentence.start]
-        text += (gap or " ") if text else ""
-        by = len(text) - sentence.start
-        inside = (s for s in answer.spans if sentence.start <= s.start and s.end <= sentence.end)
-        spans += [replace(span, start=span.start + by, end=span.end + by) for span in inside]
-        text += sentence.text
-    update = {
-        "text": text,
-        "reasoning": "",
-        "spans": tuple(spans),
-        "confidence": min(sentence.confidence for sentence in kept),
-        "calibrated": False,
-        "why_uncalibrated": answer.why_uncalibrated or "it was trimmed",
-    }
-    trimmed = answer.model_copy(update=update)
-    return trimmed.model_copy(update={"accepted": accepts(trimmed, options)})
 
 
 def is_likely(probability: float | None) -> bool:

@@ -42,6 +42,9 @@ class Doubt(NamedTuple):
         return min(chance, self.temper(chance, GUESS if self.trust > _NO_SKILL else _OPEN_GUESS))
 
 
+TRUSTED = Doubt("", 1)
+
+
 def doubt_about(trace: Trace, profile: Profile) -> Doubt | None:
     """The gravest reason, if there is any."""
     grounds = trace.grounds

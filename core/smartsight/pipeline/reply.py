@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 from torch import Tensor
 
 from smartsight.answer import Answer, Candidate, Usage
-from smartsight.confidence.assess import Assessment, cannot_see
+from smartsight.confidence.assessment import Assessment
+from smartsight.confidence.blank import cannot_see
 from smartsight.confidence.gate import is_likely
 from smartsight.confidence.profile import WORD_SUPPORT
 from smartsight.confidence.signals import SIGNALS

@@ -6,8 +6,9 @@ from typing import Any, get_args
 
 import numpy as np
 
-from smartsight.confidence.assess import assess, open_signals
+from smartsight.confidence.assess import assess
 from smartsight.confidence.fit import Example, binary, fit_formula
+from smartsight.confidence.odds import open_signals
 from smartsight.confidence.profile import (
     Formula,
     Profile,

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from smartsight.confidence.assess import RIGHT_SHARE
+from smartsight.confidence.odds import RIGHT_SHARE
 from smartsight.errors import LoadError
 from smartsight.jobs.evaluation.items import Item
 from smartsight.jobs.evaluation.records import Grade
