@@ -17,6 +17,7 @@ Sort = Literal[
     "count",
     "direction",
     "reason",  # a cause, a purpose, a forecast or a measurement
+    "follow-up",  # a yes/no question about words, whose subject is in an earlier turn
     "foreign",  # it is not in English
     "unknown",  # the classifier could not tell, or could not be loaded
 ]

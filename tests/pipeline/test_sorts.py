@@ -24,6 +24,7 @@ def checks(monkeypatch):
         return [6.0 if "red" in text or text == "wall" else -6.0 for text in statements]
 
     monkeypatch.setattr(ModelProbes, "check", check)
+    monkeypatch.setattr(ModelProbes, "is_there", check)
     return asked
 
 
@@ -217,6 +218,37 @@ def test_a_forced_calls_arguments_are_decided_and_a_planners_are_not(ask, says):
     assert forced.tool_calls[0].arguments == DECIDED
     assert forced.fields.keys() == DECIDED.keys()
     assert ask("Go.", tools=tools, tool_choice="any", **ROOM).tool_calls[0].arguments == WRITTEN
+
+
+def test_a_boolean_that_denies_is_decided_by_what_it_denies(ask, says):
+    says('{"safe": true}')
+    safe = {"type": "boolean", "description": "No red car is parked."}
+    schema = {"type": "object", "properties": {"safe": safe}, "required": ["safe"]}
+    assert ask("Report.", response_schema=schema, **ROOM).text == '{"safe": false}'
+
+
+def test_a_boolean_about_speech_is_decided_by_the_lines(seeing, talk, says):
+    says('{"denmark": false, "spain": true}')
+    flags = {
+        name: {"type": "boolean", "description": f"The factory will move to {name.title()}."}
+        for name in ("denmark", "spain")
+    }
+    schema = {"type": "object", "properties": flags, "required": list(flags)}
+    question = "What does the speaker say about the factory?"
+    answer = seeing.ask(talk, question, response_schema=schema, **ROOM)
+    assert json.loads(answer.text) == {"denmark": True, "spain": False}
+    assert answer.confidence == min(answer.fields.values()) > 0.5
+
+
+def test_a_follow_up_is_not_proved_by_a_line_about_something_else(seeing, talk):
+    earlier = [
+        *clips.turn(talk, "What does the speaker say was sold?"),
+        Message("assistant", "Bicycles."),
+    ]
+    answer = seeing.chat(
+        [*earlier, Message("user", "Did the speaker say it will move to Denmark?")]
+    )
+    assert answer.confidence < 0.6
 
 
 def test_a_value_that_the_user_gave_stands(ask, says):

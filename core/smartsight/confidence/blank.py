@@ -1,7 +1,5 @@
 """A video that is one colour, or noise."""
 
-
-
 from smartsight.language import replies, words
 from smartsight.trace import Trace
 

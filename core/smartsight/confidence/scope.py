@@ -7,6 +7,7 @@ from smartsight.confidence.profile import Profile
 from smartsight.trace import OWN_RULES, Grounds, Kind, Settings, Sort, Trace
 
 SEVERAL_SENTENCES = "the claim has several sentences"
+_EARLIER_TURNS = "the conversation has earlier turns"
 # The share of its distance from a guess that a confidence keeps:
 _UNMEASURED = 0.6
 _NO_SKILL = 0.05  # just enough to keep answers in their order
@@ -23,6 +24,7 @@ _SORTS: dict[Sort, str] = {
     "count": "it needs a count",
     "direction": "it is about the direction of a movement",
     "reason": "it needs reasoning",
+    "follow-up": "its subject is in an earlier turn",
     "foreign": "it is not in English",
     "unknown": "the sort of question could not be told",
 }
@@ -49,7 +51,7 @@ def doubt_about(trace: Trace, profile: Profile) -> Doubt | None:
     """The gravest reason, if there is any."""
     grounds = trace.grounds
     if grounds.by_words or grounds.certainty is not None:  # the video model is not the judge
-        return Doubt(_SORTS["foreign"]) if trace.sort == "foreign" else Doubt(OWN_RULES, 1)
+        return _about_words(trace)
     if not profile.has_measured(trace.judged_as, trace.sort) and not _has_skill(trace):
         return Doubt(_SORTS[trace.sort], _NO_SKILL)
     if doubt := about_the_model(trace.weights, trace.settings, trace.judged_as, profile):
@@ -57,7 +59,8 @@ def doubt_about(trace: Trace, profile: Profile) -> Doubt | None:
     reasons = (
         (not profile.has_measured(trace.judged_as, trace.sort), _SORTS[trace.sort]),
         (trace.videos > 1, "it is about several videos"),
-        (trace.has_earlier_turns, "the conversation has earlier turns"),
+        (trace.has_earlier_turns, _EARLIER_TURNS),
+        (grounds.must_hold_throughout, "it has to hold throughout"),
         (trace.is_constrained, "the request has tools or a schema"),
         (bool(trace.missing), "it denies what the question presumes"),
         (grounds.coverage < 1 and _is_even(grounds), "the video is longer than those measured"),
@@ -88,6 +91,14 @@ def about_the_model(
 def can_be_checked(sort: Sort) -> bool:
     """Whether a small model's check of such a statement is any better than a guess."""
     return sort in ("general", "presence", "reason", "unknown")
+
+
+def _about_words(trace: Trace) -> Doubt:
+    if trace.sort == "follow-up":
+        return Doubt(_SORTS[trace.sort], _NO_SKILL)
+    if trace.sort == "foreign":
+        return Doubt(_SORTS[trace.sort])
+    return Doubt(_EARLIER_TURNS) if trace.has_earlier_turns else Doubt(OWN_RULES, 1)
 
 
 def _has_skill(trace: Trace) -> bool:

@@ -35,7 +35,9 @@ Place = Literal[
 ]
 PLACES: tuple[Place, ...] = get_args(Place)
 
-SORTS: tuple[Sort, ...] = tuple(sort for sort in get_args(Sort) if sort != "unknown")
+SORTS: tuple[Sort, ...] = tuple(
+    sort for sort in get_args(Sort) if sort not in ("follow-up", "unknown")
+)
 
 # These turn the fit's scores, from about 0 to 1, into chances.
 _FORM_SHARPNESS = 7
@@ -55,6 +57,7 @@ class Intent:
     sort: Sort = "presence"
     may_be_absence: bool = False  # even if another sort is likelier
     wants_more: bool = False  # than a yes or a no
+    may_lean: bool = False  # on an earlier turn, as "Was it cancelled?" does
 
 
 class IntentClassifier:
@@ -79,9 +82,10 @@ class IntentClassifier:
             told=told,
             # The places pool their evidence against "anywhere", which has far more examples.
             place=PLACES[1 + int(places[1:].argmax())] if places[0] < 0.5 else "anywhere",
-            sort=SORTS[int(sorts[:-1].argmax())],
+            sort=SORTS[int(sorts[: len(SORTS)].argmax())],
             may_be_absence=bool(sorts[SORTS.index("absence")] > _MAY_BE),
-            wants_more=bool(sorts[-1] > 0.5),
+            wants_more=bool(sorts[-2] > 0.5),
+            may_lean=bool(sorts[-1] > _MAY_BE),
         )
 
     def are_things(self, choices: Sequence[str]) -> bool:
@@ -121,7 +125,7 @@ def fit_heads(encoder: SentenceEncoder) -> Heads:
         "places": ridge.fit(vectors, [["anywhere"]] * len(texts) + places, PLACES),
     }
     heads |= {name: tagging.fit(encoder, name, tags) for name, tags in _TAGS.items()}
-    for name, names in (("sorts", (*SORTS, "more")), ("choices", ("thing",))):
+    for name, names in (("sorts", (*SORTS, "more", "leans")), ("choices", ("thing",))):
         texts, labels = ridge.read_examples(name)
         heads[name] = ridge.fit(_vectors(encoder, texts), labels, names)
     return heads

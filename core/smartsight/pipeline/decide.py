@@ -5,7 +5,7 @@ A small model writes `true` for every boolean, and invents a value sooner than w
 
 import json
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from smartsight.base.threads import result_of
 from smartsight.confidence.assess import assess
@@ -16,6 +16,7 @@ from smartsight.language.schemas import Place, place_in
 from smartsight.models.intent import IntentClassifier
 from smartsight.models.sketch import as_json
 from smartsight.options import Schema
+from smartsight.pipeline import support
 from smartsight.pipeline.call import Call
 from smartsight.pipeline.context import Context
 from smartsight.pipeline.measure import circumstances
@@ -65,7 +66,7 @@ def decided(reply: Reply, context: Context, probes: ModelProbes) -> Reply:
 def _schema(reply: Reply, call: Call) -> Schema | None:
     """A planner that picks its own tools writes arguments that need not be about the video."""
     options = call.options
-    if call.plan.grounds.by_words or options.selection == "tac":
+    if options.selection == "tac":
         return None
     if not call.shared.auxiliary.can_classify(options.text_model, call.control):
         return None
@@ -95,7 +96,7 @@ class _Judge:
             return self._claim(field, place.description or name, "true", "false")
         if field.is_string and place.may_be_null:
             outcome = self._claim(field, field.statement, f'"{field.text}"', "null")
-            if outcome and outcome.value == "null":
+            if outcome.value == "null":
                 return outcome
         if field.is_string and 1 < len(place.values) <= _MOST_VALUES:
             return self._choice(field, name, place.values)
@@ -112,31 +113,43 @@ class _Judge:
 
         return is_asked(field.text) and sum(map(is_asked, values)) <= 1
 
-    def _claim(self, field: Field, statement: str, if_so: str, otherwise: str) -> _Outcome | None:
+    def _claim(self, field: Field, statement: str, if_so: str, otherwise: str) -> _Outcome:
         sort = self._classifier.intent(statement).sort
-        if sort == "absence":  # the model would read it as what it denies
-            return None
-        [margin] = self._probes.check([statement])
+        denied = None
+        if sort == "absence" and not self._call.plan.grounds.by_words:
+            denied = support.denied_by(self._call, statement)
+        [margin] = self._probes.check([denied or statement])
         signals = {"self_check": margin}
-        checked = Statement(text=statement, signals=signals, path=field.dotted)
-        trace = Trace(
-            kind="claim", sort=sort, statements=(checked,), **circumstances(self._context)
+        trace = self._trace(
+            [statement],
+            is_denial=bool(denied),
+            kind="yes_no",
+            sort="presence" if denied else sort,
+            question=statement,
+            signals=signals,
+            statements=[Statement(text=statement, signals=signals, path=field.dotted)],
         )
-        if self._call.profile.log_odds("claim", signals) > 0:
-            return _Outcome(if_so, trace)
-        grounds = trace.grounds.model_copy(update={"is_denial": True})
-        return _Outcome(otherwise, trace.model_copy(update={"grounds": grounds}))
+        if trace.sort == "absence" and not trace.grounds.by_words:
+            # The check would read it as what it denies, so the model's own value stands.
+            trace = trace.model_copy(update={"said": int(field.text != "false")})
+        return _Outcome(if_so if assess(trace, self._call.profile).choice else otherwise, trace)
 
     def _choice(self, field: Field, name: str, values: list[object]) -> _Outcome | None:
         labels = [str(value).replace("_", " ") for value in values]
         can_check = "self_check" in self._call.profile.formula("choice").terms
-        if not can_check or not self._classifier.are_things(labels):
+        can_check &= self._classifier.are_things(labels)
+        if not can_check and not self._call.plan.grounds.by_words:
             return None
-        subjects = [Subject("choice", [f"{name}: {label}"]) for label in labels]
-        measured = signals_of(subjects, self._call, self._probes)
+        texts = [f"{name}: {label}" for label in labels]
+        measured = signals_of([Subject("choice", [t]) for t in texts], self._call, self._probes)
         statements = [
             Statement(text=label, signals=signals, path=field.dotted)
             for label, signals in zip(labels, measured, strict=True)
         ]
-        trace = Trace(kind="choice", statements=tuple(statements), **circumstances(self._context))
+        trace = self._trace(texts, kind="choice", statements=statements)
         return _Outcome(as_json(values[assess(trace, self._call.profile).choice or 0]), trace)
+
+    def _trace(self, asserted: list[str], is_denial: bool = False, **fields: Any) -> Trace:
+        grounds = support.grounds_for(self._call, asserted)
+        fields["grounds"] = grounds.model_copy(update={"is_denial": is_denial})
+        return Trace(**circumstances(self._context) | fields)

@@ -53,12 +53,15 @@ def _for_judging(question: Question, plan: Plan) -> Plan:
         is_a_time or grounds.is_denial or (is_placed and sort in ("first", "last", "sequence"))
     ):
         sort = "presence"
+    if grounds.by_words and question.is_whether and question.leans:
+        sort = "follow-up"  # any line that says as much of anything would imply it
+    is_about_the_picture = not (grounds.by_words or plan.passages or sort in ("absence", "foreign"))
     return replace(
         plan,
         sort=sort,
         may_be_yes_no=question.is_whether or question.wants_more,
         are_choices_things=question.are_choices_things,
-        presumed=() if grounds.by_words or sort in ("absence", "foreign") else question.presumed,
+        presumed=question.presumed if is_about_the_picture else (),
     )
 
 
@@ -150,6 +153,7 @@ def _on_even_frames(call: Call, question: Question, plan: Plan) -> Plan:
         return plan
     if question.sort == "absence" and (affirmed := question.affirmed(call)).is_denial:
         return _on(replace(plan, statement=affirmed.statement), is_denial=True)
+    plan = _on(plan, must_hold_throughout=question.form == "throughout")
     # A profile that was fitted on questions and not on claims knows them only as questions.
     is_known = call.profile.formula("claim").examples or not call.profile.formula("yes_no").examples
     if question.is_restated and is_known and call.task != "claim":

@@ -33,17 +33,13 @@ def measure(
     winner = reply.candidates[reply.winner]
     grounds = call.plan.grounds
     if grounds.by_words:
-        passages = [passage for _, passage in call.plan.passages]
-        implied, conflict = support.judge(call, passages, _asserted(fields, call))
+        grounds = support.grounds_for(call, _asserted(fields, call))
+        is_prose = fields["kind"] == "open" and not fields.get("is_json")
         # The lines of an overview were not found for the question, so none is more to the point.
-        if (
-            fields["kind"] == "open"
-            and not fields.get("is_json")
-            and any(p.relevance for p in passages)
-        ):
+        if is_prose and any(passage.relevance for _, passage in call.plan.passages):
             to_the_point = support.responsiveness(call, winner.text)
-            implied = tuple(chance * to_the_point for chance in implied)
-        grounds = grounds.model_copy(update={"support": implied, "conflict": conflict})
+            implied = tuple(chance * to_the_point for chance in grounds.support)
+            grounds = grounds.model_copy(update={"support": implied})
     fields = circumstances(context) | fields
     fields["grounds"] = grounds
     return Trace(

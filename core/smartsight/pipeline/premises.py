@@ -6,7 +6,10 @@ from smartsight.pipeline.call import Call
 from smartsight.pipeline.plan import Replies
 from smartsight.pipeline.probes import ModelProbes
 
-_MISSING = -1.0  # the model's log-odds for a thing, below which it is taken not to be there
+# A thing is missing if the model's log-odds for it are under both of these. The first question
+# finds small things such as a shirt, and the second is less apt to say yes to anything.
+_NOT_THERE = -0.7
+_NOT_SHOWN = -1.0
 
 
 def with_premises_checked(call: Call, probes: ModelProbes) -> Call:
@@ -14,8 +17,8 @@ def with_premises_checked(call: Call, probes: ModelProbes) -> Call:
     things = call.plan.presumed
     if not things or call.is_read_off or call.options.selection == "tac":
         return call
-    margin, thing = min(zip(probes.check(things), things, strict=True))
-    if margin >= _MISSING:
+    margin, thing = min(zip(probes.is_there(things), things, strict=True))
+    if margin >= _NOT_THERE or probes.check([thing])[0] >= _NOT_SHOWN:
         return call
     text = f"I see no {thing} in the video."
     plan = replace(

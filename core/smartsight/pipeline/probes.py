@@ -18,6 +18,7 @@ from smartsight.runtime.prefill import Prefix, reply_logprobs
 from smartsight.scoring import Tac
 
 _CHECK = 'Does this video show "{}"? Please answer yes or no.'
+_IS_THERE = "Is there a {} in the video? Please answer yes or no."
 _ASK_PLAINLY = " Please answer yes or no."
 _BEFORE_LETTER = "Answer:"
 
@@ -34,10 +35,11 @@ class ModelProbes:
 
     def check(self, statements: Sequence[str]) -> list[float]:
         if new := [text for text in dict.fromkeys(statements) if text not in self._checks]:
-            prompts = [check_prompt(self._call.conversation, text) for text in new]
-            margins = map(self.yes_margin, self._context.next_logits(prompts))
-            self._checks.update(zip(new, margins, strict=True))
+            self._checks.update(zip(new, self._margins(_CHECK, new), strict=True))
         return [self._checks[text] for text in statements]
+
+    def is_there(self, things: Sequence[str]) -> list[float]:
+        return self._margins(_IS_THERE, things)
 
     def prefill_check(self, statement: str) -> Prefix:
         """The model, about to say whether a statement holds."""
@@ -95,6 +97,10 @@ class ModelProbes:
                 result_of(loading, call.control)
         return loading.result()
 
+    def _margins(self, form: str, texts: Sequence[str]) -> list[float]:
+        prompts = [_side_question(self._call.conversation, form, text) for text in texts]
+        return list(map(self.yes_margin, self._context.next_logits(prompts)))
+
     def _embed(self, video: EncodedVideo) -> Tensor:
         key = "pictures", self._call.profile.encoder, video.digest
         embedding: Tensor | None = self._call.cache.get(key)
@@ -113,8 +119,12 @@ class ModelProbes:
 
 
 def check_prompt(conversation: Sequence[Message], statement: str) -> list[Message]:
-    check = _CHECK.format(statement.rstrip(". "))
+    return _side_question(conversation, _CHECK, statement)
+
+
+def _side_question(conversation: Sequence[Message], form: str, text: str) -> list[Message]:
+    question = form.format(text.rstrip(". "))
     if has_earlier_turns(conversation) and conversation[-1].role == "user":
         # They say what "it" or "he" stands for.
-        return [*conversation[:-1], Message("user", check)]
-    return about_the_videos(conversation, check)
+        return [*conversation[:-1], Message("user", question)]
+    return about_the_videos(conversation, question)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from smartsight.base.clock import words_around_time
 from smartsight.base.threads import result_of
 from smartsight.language import replies, words
-from smartsight.messages import last_question
+from smartsight.messages import has_earlier_turns, last_question
 from smartsight.models.intent import Form, Intent, IntentClassifier, Place
 from smartsight.pipeline import support
 from smartsight.pipeline.call import Call
@@ -34,6 +34,7 @@ class Question:
     is_plain: bool  # its answer may be read off the timeline, and need not be written
     sort: Sort = "presence"
     wants_more: bool = False  # than a yes or a no
+    leans: bool = False  # on an earlier turn
     are_choices_things: bool = False
     presumed: tuple[str, ...] = ()
     is_denial: bool = False  # `statement` is what it denies
@@ -74,7 +75,7 @@ def understand(call: Call) -> Question:
     form = max(allowed, key=lambda form: intent.forms[form])
     certainty = intent.forms[form]
     if form in ("whether", "throughout"):
-        certainty = intent.forms["whether"] + intent.forms["throughout"]
+        certainty = _chance_of_whether(intent)
     is_free = call.task == "answer" and not choices and not call.options.is_constrained
     is_plain = is_free and certainty >= _SURE_FORM and call.messages[-1].role == "user"
     is_whether = form in ("whether", "throughout")
@@ -82,6 +83,12 @@ def understand(call: Call) -> Question:
     statement = text if call.task == "claim" else None
     if statement is None and form in _OPENING_WORDS:
         statement = classifier.as_statement(asked)
+    # The question is then judged exactly as its claim would be.
+    judged = (
+        classifier.intent(statement) if statement and is_whether and statement != text else intent
+    )
+    if is_whether:
+        form = "throughout" if judged.forms["throughout"] > judged.forms["whether"] else "whether"
     turns = [message for message in call.messages if message.role == "user"]
     return Question(
         text=text,
@@ -91,15 +98,20 @@ def understand(call: Call) -> Question:
         certainty=certainty,
         told=intent.told if text else 0,
         place=_place(text, intent.place, classifier),
-        may_deny=intent.forms["throughout"] > _MAY_DENY * certainty,
+        may_deny=judged.forms["throughout"] > _MAY_DENY * _chance_of_whether(judged),
         statement=statement or _as_statement(asked, form),
         is_restated=statement is not None,
         is_plain=is_plain and not (is_whether and intent.wants_more),
-        sort=_sort(intent, choices) if text else "general",
+        sort=_sort(intent if intent.sort == "foreign" else judged, choices) if text else "general",
         wants_more=intent.wants_more,
+        leans=intent.may_lean and has_earlier_turns(call.conversation),
         are_choices_things=bool(choices) and classifier.are_things(choices),
         presumed=tuple(classifier.presumed(asked)) if is_open and not intent.wants_more else (),
     )
+
+
+def _chance_of_whether(intent: Intent) -> float:
+    return intent.forms["whether"] + intent.forms["throughout"]
 
 
 def _sort(intent: Intent, choices: tuple[str, ...]) -> Sort:

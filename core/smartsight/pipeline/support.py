@@ -10,6 +10,7 @@ from smartsight.language.words import asked
 from smartsight.models.sentences import EntailmentModel
 from smartsight.pipeline.call import Call
 from smartsight.timeline.lines import Passage, relevance_of_meaning
+from smartsight.trace import Grounds
 
 # Any two unrelated sentences may be called a contradiction, so it takes a line on the subject.
 _ON_THE_SUBJECT = 0.7
@@ -38,6 +39,14 @@ def judge(
     chances = chances.reshape(len(statements), len(premises), 2).astype(np.float64)
     conflicts = tuple(_conflict(passages, *each[: len(passages)].T) for each in chances)
     return tuple(chances[..., 0].max(1).tolist()), conflicts
+
+
+def grounds_for(call: Call, statements: Sequence[str]) -> Grounds:
+    """The call's grounds, with what its lines say of these statements if they are the judge."""
+    if not call.plan.grounds.by_words:
+        return call.plan.grounds
+    implied, conflict = judge(call, [passage for _, passage in call.plan.passages], statements)
+    return call.plan.grounds.model_copy(update={"support": implied, "conflict": conflict})
 
 
 def responsiveness(call: Call, answer: str) -> float:

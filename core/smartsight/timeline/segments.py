@@ -81,7 +81,8 @@ def split(
     stamp = video.stamp()
     digest = video.content_digest()
     duration_s = video.extent(control).duration_s
-    said = _Said(transcript(video, subtitles, options, models.auxiliary, control.silent()))
+    cues = transcript(video, subtitles, options, models.auxiliary, control.silent())
+    said = _Said(list(as_sentences(cues)))  # so that no segment ends in the middle of a fact
     pictures = video.scan(cuts.STEP_S, control, PICTURE_SIDE)
     for shot in cuts.shots(pictures, duration_s, options.max_segment_s):
         control.checkpoint("scanning", int(shot.start_s), int(duration_s))
