@@ -31,13 +31,13 @@ def of_claim(metadata: Mapping[str, Any]) -> str:
     return f"{verdicts[metadata['accepted']]} Probability that it is true: {chance(metadata)}."
 
 
-def of_moments(moments: "Moments") -> str:
+def of_moments(moments: Moments) -> str:
     if not moments:
         return f"Not found. The likeliest range has a chance of {moments.chance:.2f}."
     return "\n".join(f"{span(m.start_s, m.end_s)}: confidence {m.confidence:.2f}" for m in moments)
 
 
-def of_summary(summary: "Summary") -> str:
+def of_summary(summary: Summary) -> str:
     chapters = [
         f"{span(c.start_s, c.end_s)} (confidence {c.confidence:.2f}): {c.text}"
         for c in summary.chapters

@@ -176,7 +176,7 @@ class Verdict(float):
 
     answer: Answer
 
-    def __new__(cls, answer: Answer) -> "Verdict":
+    def __new__(cls, answer: Answer) -> Verdict:
         assert answer.confidence is not None
         verdict = super().__new__(cls, answer.confidence)
         verdict.answer = answer

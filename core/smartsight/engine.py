@@ -174,7 +174,7 @@ class SmartSight:
 
     def stream(
         self, messages: Conversation, **options: Unpack[CallKeywords]
-    ) -> Generator[Streamed, None, None]:
+    ) -> Generator[Streamed]:
         """Like `chat`, but yield the text as it is written.
 
         Yields:
@@ -296,7 +296,7 @@ class SmartSight:
 
     def astream(
         self, messages: Conversation, **options: Unpack[AsyncCallKeywords]
-    ) -> AsyncGenerator[Streamed, None]:
+    ) -> AsyncGenerator[Streamed]:
         """`stream` as an async generator."""
         return self._workers.iterate(lambda c: self.stream(messages, cancel=c, **options))
 

@@ -35,7 +35,7 @@ class Settings(BaseModel, frozen=True, extra="forbid"):
     selection: str
     early_stop: bool
 
-    def cover(self, others: "Settings", kind: Kind) -> bool:
+    def cover(self, others: Settings, kind: Kind) -> bool:
         """Whether a formula for this kind, fitted under these settings, holds under the others."""
         if kind == "open":
             return self == others
@@ -108,9 +108,9 @@ class Trace(BaseModel, frozen=True):
     is_featureless: bool = False  # every frame was one colour, or noise
     grounds: Grounds = Grounds()
     missing: str = ""  # a thing that the question presumes, and that the answer says is not there
-    detail: "Trace | None" = None  # what follows a yes or a no, as an open answer
-    decisions: tuple["Trace", ...] = ()  # JSON values that were decided as claims or choices
-    earlier: tuple["Trace", ...] = ()  # the call's attempts before this one
+    detail: Trace | None = None  # what follows a yes or a no, as an open answer
+    decisions: tuple[Trace, ...] = ()  # JSON values that were decided as claims or choices
+    earlier: tuple[Trace, ...] = ()  # the call's attempts before this one
 
     @property
     def judged_as(self) -> Kind:

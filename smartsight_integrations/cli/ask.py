@@ -69,7 +69,7 @@ def run(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> int:
     return REJECTED if answer.accepted is False else OK
 
 
-def _ask_video(arguments: argparse.Namespace, get_engine: "Callable[[], SmartSight]") -> _Outcome:
+def _ask_video(arguments: argparse.Namespace, get_engine: Callable[[], SmartSight]) -> _Outcome:
     from smartsight_integrations.cli.progress import showing_progress
 
     video = open_video(arguments)
@@ -79,7 +79,7 @@ def _ask_video(arguments: argparse.Namespace, get_engine: "Callable[[], SmartSig
     return answer, answer.metadata(), evidence_lines(answer)
 
 
-def _ask_library(arguments: argparse.Namespace, get_engine: "Callable[[], SmartSight]") -> _Outcome:
+def _ask_library(arguments: argparse.Namespace, get_engine: Callable[[], SmartSight]) -> _Outcome:
     from smartsight_integrations.cli.progress import showing_progress
 
     options = flags.given_options(arguments, SourceOptions)
@@ -95,7 +95,7 @@ def _ask_library(arguments: argparse.Namespace, get_engine: "Callable[[], SmartS
     return cited.answer, cited.metadata(), sources
 
 
-def _scores(answer: "Answer", metadata: dict[str, Any]) -> list[str]:
+def _scores(answer: Answer, metadata: dict[str, Any]) -> list[str]:
     if not (tac := answer.tac):
         return []
     normalized = "" if tac.normalized is None else f"normalised {tac.normalized:.2f}, "

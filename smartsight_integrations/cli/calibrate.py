@@ -85,8 +85,8 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _gather(
-    arguments: argparse.Namespace, options: dict[str, Any], items: "Sequence[Item]", rule: "Rule"
-) -> "tuple[Header, list[Record], dict[str, str]]":
+    arguments: argparse.Namespace, options: dict[str, Any], items: Sequence[Item], rule: Rule
+) -> tuple[Header, list[Record], dict[str, str]]:
     from smartsight.jobs.evaluation.asking import Plan
     from smartsight.jobs.evaluation.calibration import survey_profile
     from smartsight.jobs.evaluation.run import evaluate
@@ -101,7 +101,7 @@ def _gather(
             return evaluate(engine, items, saved, Plan(compare=False), show)
 
 
-def _advice(records: "Sequence[Record]", error_rate: float) -> str:
+def _advice(records: Sequence[Record], error_rate: float) -> str:
     from smartsight.jobs.evaluation.metrics import threshold_for
     from smartsight.jobs.evaluation.report import outcomes
 

@@ -78,7 +78,7 @@ def run(arguments: argparse.Namespace) -> int:
     return FAILED if errors else OK
 
 
-def _items(arguments: argparse.Namespace) -> "list[Item]":
+def _items(arguments: argparse.Namespace) -> list[Item]:
     from smartsight.jobs.evaluation.items import read_items
     from smartsight.jobs.evaluation.paper import read_benchmark
 

@@ -76,7 +76,7 @@ def run_search(arguments: argparse.Namespace) -> int:
     return OK
 
 
-def open_library(arguments: argparse.Namespace) -> "Library":
+def open_library(arguments: argparse.Namespace) -> Library:
     """Open an existing library. A misspelt folder must not become a new, empty one."""
     from smartsight import Library
     from smartsight.library.store import FILE_NAME

@@ -27,7 +27,7 @@ _STAGES = {
 }
 
 
-def load_engine(model: str, options: dict[str, Any], quiet: bool) -> "smartsight.SmartSight":
+def load_engine(model: str, options: dict[str, Any], quiet: bool) -> smartsight.SmartSight:
     Console(stderr=True, quiet=quiet, soft_wrap=True).print(Text(f"Loading {model}"))
     tidy_loading_bars(quiet)
     return smartsight.SmartSight(model, **options)

@@ -28,7 +28,7 @@ def add_video_flags(parser: argparse.ArgumentParser, has_report: bool) -> None:
     flags.add_engine_flags(parser)
 
 
-def open_video(arguments: argparse.Namespace) -> "Video":
+def open_video(arguments: argparse.Namespace) -> Video:
     """A bad video is reported before the model loads."""
     video = smartsight.Video(arguments.video, start_s=arguments.start_s, end_s=arguments.end_s)
     video = video.fetched(Options.parse(flags.given_options(arguments, Options)))
@@ -41,13 +41,13 @@ def check_report(path: Path | None) -> None:
         raise InputError(f"--report writes a page, so {str(path)!r} has to end in .html.")
 
 
-def write_report(answer: "Answer", path: Path | None) -> None:
+def write_report(answer: Answer, path: Path | None) -> None:
     if path:
         with replacing(path) as file:
             file.write(answer.to_html().encode())
 
 
-def evidence_lines(answer: "Answer") -> list[str]:
+def evidence_lines(answer: Answer) -> list[str]:
     """None for a short clip that was seen whole."""
     if answer.trace is None or not answer.trace.grounds.is_selected | answer.trace.had_text:
         return _coverage(answer)
@@ -59,6 +59,6 @@ def evidence_lines(answer: "Answer") -> list[str]:
     return lines + _coverage(answer)
 
 
-def _coverage(answer: "Answer") -> list[str]:
+def _coverage(answer: Answer) -> list[str]:
     is_partial = answer.coverage is not None and answer.coverage < 1
     return [f"Coverage: {answer.coverage:.0%} of the range"] if is_partial else []

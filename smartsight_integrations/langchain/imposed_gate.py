@@ -18,7 +18,7 @@ from langgraph.constants import TAG_NOSTREAM
 from smartsight import Answer, LowConfidenceError
 from smartsight.answer import Streamed
 
-_current: ContextVar["ImposedGate | None"] = ContextVar("smartsight_gate", default=None)
+_current: ContextVar[ImposedGate | None] = ContextVar("smartsight_gate", default=None)
 
 
 class ImposedGate:

@@ -47,7 +47,7 @@ def has_video_as_text(message: ToolMessage) -> bool:
     """LangChain does not know `video` blocks in a tool's result, and writes them out as JSON."""
     try:
         written = json.loads(message.text)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return False
     blocks = written if isinstance(written, list) else [written]
     return any(isinstance(block, dict) and _medium(block) == "video" for block in blocks)

@@ -34,7 +34,6 @@ from smartsight.answer import Streamed
 from smartsight_integrations._settings import EngineSettings
 from smartsight_integrations.llama_index.messages import to_engine
 from smartsight_integrations.llama_index.structured import (
-    Model,
     ScoredStructuredLLM,
     held_to,
     only,
@@ -121,7 +120,7 @@ class SmartSightLLM(EngineSettings, FunctionCallingLLM):
     def as_structured_llm(self, output_cls: type[BaseModel], **kwargs: Any) -> ScoredStructuredLLM:
         return ScoredStructuredLLM(llm=self, output_cls=output_cls, **kwargs)
 
-    def structured_predict(
+    def structured_predict[Model: BaseModel](
         self,
         output_cls: type[Model],
         prompt: BasePromptTemplate,
@@ -131,7 +130,7 @@ class SmartSightLLM(EngineSettings, FunctionCallingLLM):
         messages = self._get_messages(prompt, **args)
         return parse(output_cls, self.chat(messages, **held_to(output_cls, llm_kwargs)))
 
-    async def astructured_predict(
+    async def astructured_predict[Model: BaseModel](
         self,
         output_cls: type[Model],
         prompt: BasePromptTemplate,
@@ -141,13 +140,11 @@ class SmartSightLLM(EngineSettings, FunctionCallingLLM):
         messages = self._get_messages(prompt, **args)
         return parse(output_cls, await self.achat(messages, **held_to(output_cls, llm_kwargs)))
 
-    def stream_structured_predict(self, *args: Any, **kwargs: Any) -> Generator[Any, None, None]:
+    def stream_structured_predict(self, *args: Any, **kwargs: Any) -> Generator[Any]:
         """JSON comes whole."""
         yield self.structured_predict(*args, **kwargs)
 
-    async def astream_structured_predict(
-        self, *args: Any, **kwargs: Any
-    ) -> AsyncGenerator[Any, None]:
+    async def astream_structured_predict(self, *args: Any, **kwargs: Any) -> AsyncGenerator[Any]:
         return only(await self.astructured_predict(*args, **kwargs))
 
     def get_tool_calls_from_response(

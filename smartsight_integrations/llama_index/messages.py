@@ -39,7 +39,7 @@ class EngineMessage(ChatMessage):
     original: Any = Field(default=None, exclude=True, repr=False)
 
     @classmethod
-    def of(cls, message: Message) -> "EngineMessage":
+    def of(cls, message: Message) -> EngineMessage:
         text = "".join(part for part in message.parts if isinstance(part, str))
         return cls(role=MessageRole(message.role), blocks=[TextBlock(text=text)], original=message)
 

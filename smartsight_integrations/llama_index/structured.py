@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import AsyncGenerator, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from llama_index.core.llms import (
     ChatMessage,
@@ -17,9 +17,6 @@ from pydantic import BaseModel
 from smartsight import Answer, LowConfidenceError
 from smartsight.confidence.gate import REFUSAL
 from smartsight.library.citing import NOT_FOUND
-
-Model = TypeVar("Model", bound=BaseModel)
-T = TypeVar("T")
 
 _TRANSCRIPT_ROLE = re.compile(r"\t<(\w+)>\n")
 _TRANSCRIPT_TEXT = "\t\t<message>"
@@ -75,7 +72,7 @@ def held_to(output_cls: type[BaseModel], options: dict[str, Any] | None) -> dict
     return {**(options or {}), "response_schema": output_cls.model_json_schema()}
 
 
-def parse(output_cls: type[Model], response: ChatResponse) -> Model:
+def parse[Model: BaseModel](output_cls: type[Model], response: ChatResponse) -> Model:
     """A bare object has no room for a refusal or a flag, so a rejected answer always raises."""
     answer = response.raw
     assert isinstance(answer, Answer)
@@ -84,5 +81,5 @@ def parse(output_cls: type[Model], response: ChatResponse) -> Model:
     return output_cls.model_validate_json(answer.text)
 
 
-async def only(item: T) -> AsyncGenerator[T, None]:
+async def only[T](item: T) -> AsyncGenerator[T]:
     yield item

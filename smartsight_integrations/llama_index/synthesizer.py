@@ -99,7 +99,7 @@ class VideoSynthesizer(BaseSynthesizer):
             # Take the first item now, so that the sources are known before any text is read.
             first = synthesis.take(next(items))
 
-            def texts() -> Generator[str, None, None]:
+            def texts() -> Generator[str]:
                 with closing(items):
                     if first:
                         yield first
@@ -117,7 +117,7 @@ class VideoSynthesizer(BaseSynthesizer):
     ) -> RESPONSE_TYPE:
         with _Synthesis(self.callback_manager, query, nodes, additional_source_nodes) as synthesis:
 
-            def start(cancel: Event) -> Generator[object, None, None]:
+            def start(cancel: Event) -> Generator[object]:
                 question = self._question(synthesis, {**options, "cancel": cancel})
                 yield from question.stream() if self._streaming else [question.answer()]
 
@@ -126,7 +126,7 @@ class VideoSynthesizer(BaseSynthesizer):
                 return synthesis.whole(*[item async for item in items])
             first = synthesis.take(await anext(items))
 
-            async def texts() -> AsyncGenerator[str, None]:
+            async def texts() -> AsyncGenerator[str]:
                 async with aclosing(items):
                     if first:
                         yield first
@@ -144,7 +144,7 @@ class VideoSynthesizer(BaseSynthesizer):
     ) -> Any:
         return self.get_response(query_str, text_chunks)
 
-    def _question(self, synthesis: "_Synthesis", options: dict[str, Any]) -> LibraryQuestion:
+    def _question(self, synthesis: _Synthesis, options: dict[str, Any]) -> LibraryQuestion:
         question = synthesis.query.query_str
         hits = []
         for scored in synthesis.nodes:
@@ -180,7 +180,7 @@ class _Synthesis:
         self.metadata: dict[str, Any] = {}
         self.response: RESPONSE_TYPE = Response(None)
 
-    def __enter__(self) -> "_Synthesis":
+    def __enter__(self) -> _Synthesis:
         _dispatcher.event(SynthesizeStartEvent(query=self.query))
         payload: dict[str, Any] = {EventPayload.QUERY_STR: self.query.query_str}
         self._event_id = self._callbacks.on_event_start(CBEventType.SYNTHESIZE, payload)

@@ -20,9 +20,7 @@ class ThroughLLM:
         answer: Answer = self._llm.chat([EngineMessage.of(m) for m in messages], **options).raw
         return answer
 
-    def stream(
-        self, messages: Sequence[Message], **options: Any
-    ) -> Generator[Streamed, None, None]:
+    def stream(self, messages: Sequence[Message], **options: Any) -> Generator[Streamed]:
         converted = [EngineMessage.of(m) for m in messages]
         with closing(self._llm.stream_chat(converted, **options)) as responses:
             for response in responses:

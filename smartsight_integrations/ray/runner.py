@@ -12,7 +12,7 @@ import ray.data
 from ray.exceptions import RayError
 
 from smartsight import InputError, SmartSightError
-from smartsight.base.runner import Job, Result, Worker
+from smartsight.base.runner import Worker
 from smartsight_integrations.ray.cluster import connected
 
 _JOBS_PER_TASK = 4  # for a worker that reads ahead; a task's results come back together
@@ -42,7 +42,9 @@ class RayRunner:
         if self.workers is not None and self.workers < 1:
             raise InputError(f"workers must be 1 or more, not {self.workers}.")
 
-    def __call__(self, worker: Worker[Job, Result], jobs: Sequence[Job]) -> Iterator[Result]:
+    def __call__[Job, Result](
+        self, worker: Worker[Job, Result], jobs: Sequence[Job]
+    ) -> Iterator[Result]:
         with connected(self.address, self.workers):
             nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
             count, resources = self.pool(nodes)

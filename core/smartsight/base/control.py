@@ -45,7 +45,7 @@ class Control:
             self.on_progress(Progress(stage, done, total))
         self.raise_if_stopped()
 
-    def silent(self) -> "Control":
+    def silent(self) -> Control:
         """For a part of a stage: it can be stopped, and reports no progress of its own."""
         return replace(self, on_progress=None)
 

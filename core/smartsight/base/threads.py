@@ -6,15 +6,12 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
-from typing import TypeVar
 from weakref import WeakSet
 
 from smartsight.base.control import Control
 
-T = TypeVar("T")
-
 _POLL_S = 0.05
-_locks: "WeakSet[Lock]" = WeakSet()
+_locks: WeakSet[Lock] = WeakSet()
 
 
 class Lock:
@@ -36,7 +33,7 @@ class Lock:
             self._lock.release()
 
 
-def in_background(work: Callable[[], T]) -> Future[T]:
+def in_background[T](work: Callable[[], T]) -> Future[T]:
     """Run `work` in a daemon thread, which does not keep the process from exiting."""
     future: Future[T] = Future()
 
@@ -50,13 +47,13 @@ def in_background(work: Callable[[], T]) -> Future[T]:
     return future
 
 
-def result_of(future: Future[T], control: Control) -> T:
+def result_of[T](future: Future[T], control: Control) -> T:
     while not wait([future], _POLL_S).done:
         control.raise_if_stopped()
     return future.result()
 
 
-def ahead(items: Iterator[T], count: int) -> Generator[T, None, None]:
+def ahead[T](items: Iterator[T], count: int) -> Generator[T]:
     """Read up to `count` items in a thread while the caller works. No item may be None."""
     reader = ThreadPoolExecutor(1, "smartsight-ahead")
     try:

@@ -6,9 +6,7 @@ import os
 import threading
 from collections.abc import AsyncGenerator, Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 _THREADS = 16  # several, so that a slow file or download does not hold up the other calls
 
@@ -25,7 +23,7 @@ class Workers:
     def __reduce__(self) -> tuple[Any, ...]:
         return Workers, ()
 
-    async def call(self, work: Callable[[threading.Event], T]) -> T:
+    async def call[T](self, work: Callable[[threading.Event], T]) -> T:
         """Cancelling the task sets the event that `work` is given."""
         cancel = threading.Event()
         try:
@@ -33,9 +31,9 @@ class Workers:
         finally:
             cancel.set()
 
-    async def iterate(
-        self, start: Callable[[threading.Event], Generator[T, None, None]]
-    ) -> AsyncGenerator[T, None]:
+    async def iterate[T](
+        self, start: Callable[[threading.Event], Generator[T]]
+    ) -> AsyncGenerator[T]:
         cancel = threading.Event()
         items = start(cancel)
         stepping = threading.Lock()  # a generator cannot be closed while it runs

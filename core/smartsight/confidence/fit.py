@@ -73,7 +73,7 @@ def _solve(
         logprobs = log_softmax(table @ weights + offered, axis=1)
         expected = np.einsum("no,nos->s", np.exp(logprobs), table)
         loss = -logprobs[rows, truths].sum() + _RIDGE * weights @ weights / 2
-        return loss, expected - table[rows, truths].sum(0) + _RIDGE * weights
+        return float(loss), expected - table[rows, truths].sum(0) + _RIDGE * weights
 
     # Most signals speak for an answer, so a negative weight on one would be fitted noise.
     either_sign = {name for name, signal in SIGNALS.items() if signal.either_sign}

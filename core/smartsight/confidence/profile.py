@@ -105,7 +105,7 @@ class Profile(_Strict):
             file.write(self.model_dump_json(indent=2).encode() + b"\n")
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> "Profile":
+    def load(cls, path: str | os.PathLike[str]) -> Profile:
         try:
             return cls.model_validate_json(user_path(path).read_text("utf-8-sig"))
         except (OSError, UnicodeError) as error:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Generic, NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, Protocol
 
 from smartsight.base.control import Control
 from smartsight.base.runner import OnCount, Runner
@@ -28,23 +28,19 @@ class Question(Protocol):
     def end_s(self) -> float | None: ...
 
 
-Q = TypeVar("Q", bound=Question)
-R = TypeVar("R")
-
-
 class Version(NamedTuple):
     """The digests of the row and the video that a saved result came from."""
 
     row: str  # the digest of the row as it was written
     video: str  # empty for a URL or a missing file, which cannot be checked
 
-    def still_holds(self, now: "Version") -> bool:
+    def still_holds(self, now: Version) -> bool:
         is_same_video = not self.video or not now.video or self.video == now.video
         return self.row == now.row and is_same_video
 
 
 @dataclass(frozen=True)
-class Job(Generic[Q, R]):
+class Job[Q: Question, R]:
     """`ask` answers one question. A row that fails gives its error's text, and the job goes on."""
 
     lazy: LazyEngine
@@ -103,11 +99,11 @@ class Job(Generic[Q, R]):
             path = local_path(source)
             fetch(path, self.lazy.options, Control())  # raises for a file that may not be read
             return ends_digest(path)
-        except (VideoError, OSError):
+        except VideoError, OSError:
             return ""
 
 
-def _grouped(questions: Iterable[Q]) -> list[Sequence[Q]]:
+def _grouped[Q: Question](questions: Iterable[Q]) -> list[Sequence[Q]]:
     """A group is about one range of one video, which is then encoded once."""
     videos: dict[str, dict[object, list[Q]]] = defaultdict(lambda: defaultdict(list))
     for question in questions:

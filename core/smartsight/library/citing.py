@@ -29,9 +29,7 @@ class Answerer(Protocol):
 
     def chat(self, messages: Sequence[Message], **options: Any) -> Answer: ...
 
-    def stream(
-        self, messages: Sequence[Message], **options: Any
-    ) -> Generator[Streamed, None, None]: ...
+    def stream(self, messages: Sequence[Message], **options: Any) -> Generator[Streamed]: ...
 
 
 @dataclass(frozen=True)
@@ -90,7 +88,7 @@ class LibraryQuestion:
             return self._not_found()
         return replace(best, answer=gate.enforce(best.answer, self._options))
 
-    def stream(self) -> Generator[Range | Streamed | Cited, None, None]:
+    def stream(self) -> Generator[Range | Streamed | Cited]:
         """Yield the cited ranges, then pieces of text, and last the whole answer."""
         if not self._can_stream():
             cited = self.answer()

@@ -164,7 +164,7 @@ class Library:
         *,
         where: Where | None = None,
         **options: Unpack[LibraryKeywords],
-    ) -> Generator[Range | Streamed | Cited, None, None]:
+    ) -> Generator[Range | Streamed | Cited]:
         """Like `ask`, but yield the cited ranges, pieces of text, and last what `ask` returns."""
         yield from self._question(question, engine, where, options).stream()
 

@@ -4,15 +4,13 @@ import threading
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Generic, Protocol, TypeVar
+from typing import Protocol
 
 import numpy as np
 import torch
 
 from smartsight.library.store import Store, Stored
 from smartsight.timeline.vectors import Vectors
-
-T = TypeVar("T")
 
 
 class Mirror(Protocol):
@@ -26,7 +24,7 @@ class Mirror(Protocol):
         """Return the nearest segments' ids. Given a key, search only that video if possible."""
 
 
-class InMemoryCopy(Generic[T]):
+class InMemoryCopy[T]:
     """Something that is read from a store, and read again once the store has changed."""
 
     def __init__(self, store: Store, read: Callable[[], T]) -> None:

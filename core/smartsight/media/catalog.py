@@ -75,5 +75,5 @@ class Catalog:
         try:
             file = (self._root / name).resolve()
             return file if file.is_relative_to(self._root) and file.is_file() else None
-        except (OSError, ValueError, RuntimeError):  # too long, a null byte, a loop of links
+        except OSError, ValueError, RuntimeError:  # too long, a null byte, a loop of links
             return None

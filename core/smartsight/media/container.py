@@ -38,7 +38,6 @@ def open_container(source: File) -> Iterator[InputContainer]:
                 str(source) if isinstance(source, Path) else file,
                 "r",
                 container_options={"format_whitelist": ",".join([_CONTAINERS, *_BARE_STREAMS])},
-                metadata_errors="replace",
             )
         except (av.error.InvalidDataError, av.error.ArgumentError, av.error.EOFError) as error:
             raise VideoError("it is not a video file, or it is truncated or damaged") from error
@@ -64,7 +63,7 @@ def main_stream(container: InputContainer) -> av.VideoStream:
     return stream
 
 
-def decoded(packet: "av.Packet[Any]") -> list[Any]:
+def decoded(packet: av.Packet[Any]) -> list[Any]:
     """Return a packet's frames. A damaged packet is skipped, as a player would skip it."""
     try:
         return list(packet.decode())

@@ -1,10 +1,10 @@
 """A decoded frame as a player shows it."""
 
-from fractions import Fraction
 from typing import Any
 
 import av
 import numpy as np
+from av.rational import AVRational
 from av.video.reformatter import ColorPrimaries, ColorTrc, VideoReformatter
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
@@ -18,7 +18,7 @@ _TO_SDR = {"dst_color_trc": ColorTrc.BT709, "dst_color_primaries": ColorPrimarie
 class Display:
     """Gives every frame the size of the first, and at most `longest_side`."""
 
-    def __init__(self, pixel_aspect: Fraction | None, longest_side: int | None) -> None:
+    def __init__(self, pixel_aspect: AVRational, longest_side: int | None) -> None:
         self._pixel_aspect = pixel_aspect or 1
         self._longest_side = longest_side or np.inf
         self._reformatter = VideoReformatter()  # reused: its HDR table takes a second to build

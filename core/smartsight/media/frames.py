@@ -31,7 +31,7 @@ class Frames:
         squares = (picture.resize((224, 224), reducing_gap=3) for picture in pictures)
         return np.stack([np.asarray(square) for square in squares])
 
-    def as_sheet(self) -> "Frames":
+    def as_sheet(self) -> Frames:
         """Up to four frames in one picture, two by two. It costs a model as much as one frame."""
         height, width = (max(side // 2, 1) for side in self.pixels.shape[1:3])
         places = np.linspace(0, len(self.pixels) - 1, 4).round().astype(int)

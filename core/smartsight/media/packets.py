@@ -25,7 +25,7 @@ class PacketTimeline(Timeline):
     """A key is a frame's timestamp. Construct it on a container that has not been read."""
 
     def __init__(self, container: InputContainer, stream: av.VideoStream, control: Control) -> None:
-        if stream.time_base is None:
+        if not stream.time_base:
             raise VideoError("it has no frames")
         self._container = container
         self._stream = stream
@@ -157,5 +157,5 @@ class PacketTimeline(Timeline):
         return dropwhile(lambda packet: not packet.is_keyframe, whole)
 
 
-def stamp_of(timed: "av.Packet[Any] | av.VideoFrame") -> int | None:
+def stamp_of(timed: av.Packet[Any] | av.VideoFrame) -> int | None:
     return timed.dts if timed.pts is None else timed.pts

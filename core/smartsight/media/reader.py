@@ -25,7 +25,7 @@ _DAMAGE_S = 0.5  # a frame may stand in for one that cannot be decoded, if it is
 
 
 @contextmanager
-def open_reader(source: File, control: Control, longest_side: int | None) -> Iterator["Reader"]:
+def open_reader(source: File, control: Control, longest_side: int | None) -> Iterator[Reader]:
     with open_container(source) as container:
         stream = main_stream(container)
         if container.format.name in ("mpeg", "mpegts"):

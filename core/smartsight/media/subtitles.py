@@ -81,9 +81,9 @@ def embedded_tracks(container: InputContainer, origin_s: float, control: Control
     ]
     streams.sort(key=lambda stream: not stream.disposition & Disposition.default)
     timed: dict[int, list[_Timed]] = {stream.index: [] for stream in streams}
-    for packet in container.demux(streams) if streams else ():
+    for packet in container.demux(tuple(streams)) if streams else ():
         control.raise_if_stopped()
-        timed[packet.stream.index] += _timed(packet, origin_s)
+        timed[packet.stream_index] += _timed(packet, origin_s)
     return [
         Track(_cues(timed[stream.index]), bool(stream.disposition & Disposition.forced))
         for stream in streams
@@ -146,8 +146,8 @@ def _whole_cues(text: str) -> str:
     return "\n\n".join(["WEBVTT", *map("\n".join, cues)]) + "\n"
 
 
-def _timed(packet: "av.Packet[Any]", origin_s: float) -> Iterator[_Timed]:
-    if packet.pts is None or not packet.time_base:
+def _timed(packet: av.Packet[Any], origin_s: float) -> Iterator[_Timed]:
+    if packet.stream is None or packet.pts is None or not packet.time_base:
         return
     start_s = float(packet.pts * packet.time_base) - origin_s
     end_s = start_s + float((packet.duration or 0) * packet.time_base)

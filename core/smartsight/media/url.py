@@ -8,7 +8,7 @@ from smartsight.errors import VideoError
 
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
 _GLOBAL_UNICAST = ipaddress.ip_network("2000::/3")
-_PROTOCOL_ASSIGNMENTS = ipaddress.ip_network("192.0.0.0/24")  # global before Python 3.11.10
+_PROTOCOL_ASSIGNMENTS = ipaddress.ip_network("192.0.0.0/24")  # Python calls two of these global.
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Url:
     origin: str
 
     @classmethod
-    def parse(cls, text: str) -> "Url":
+    def parse(cls, text: str) -> Url:
         try:
             parts = urlsplit(text)
             host = parts.hostname

@@ -103,7 +103,7 @@ class Video(Medium):
         times = (tuple(given.times_s), given.span_s, given.duration_s) if given else ()
         return self.start_s, self.end_s, self.fps, *times
 
-    def within(self, start_s: float | None, end_s: float | None) -> "Video":
+    def within(self, start_s: float | None, end_s: float | None) -> Video:
         """The part of this video's range that lies between two times."""
         if start_s is None and end_s is None:
             return self
@@ -113,7 +113,7 @@ class Video(Medium):
         part = Video(self._sampled or self.source, start_s=start_s, end_s=end_s, fps=self.fps)
         return part.with_words(self.words)
 
-    def with_words(self, words: Words | None) -> "Video":
+    def with_words(self, words: Words | None) -> Video:
         """A copy whose speech and screen text are these, so that they are not read again."""
         known = copy.copy(self)
         known.words = words
@@ -201,7 +201,7 @@ class Video(Medium):
             return Frames(pixels, times_s, given.span_s, given.duration_s)
         return Frames(pixels, tuple(map(timeline.time_s, keys)), span_s, timeline.duration_s)
 
-    def with_sample(self, count: int, control: Control, longest_side: int) -> "Video":
+    def with_sample(self, count: int, control: Control, longest_side: int) -> Video:
         """A copy that has this sample ready, for as long as the source stays as it is."""
         held = copy.copy(self)
         key = count, 0.5, longest_side, self.stamp()
@@ -236,7 +236,7 @@ def _number(name: str, value: float | str | None) -> float | None:
         return None
     try:
         number = float(value)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         number = math.nan
     if not 0 <= number < math.inf:
         raise VideoError(f"{name} must be a number, zero or more; got {value!r}.")

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
 from smartsight.base.control import Control
@@ -21,7 +21,6 @@ from smartsight.runtime.backends import Rounding, choose_device
 if TYPE_CHECKING:
     from smartsight.models.speech import Transcriber
 
-T = TypeVar("T")
 
 _loads: WeakValueDictionary[tuple[object, ...], Future[Any]] = WeakValueDictionary()
 _starting = threading.Lock()
@@ -46,7 +45,7 @@ class AuxiliaryModels:
         """Load the encoder in the background, so that a caller can stop waiting for it."""
         return self._start(load_encoder, name, self._rounding)
 
-    def transcriber(self, name: str) -> "Future[Transcriber]":
+    def transcriber(self, name: str) -> Future[Transcriber]:
         return self._start(_load_transcriber, name)
 
     def voice_detector(self) -> Future[VoiceDetector]:
@@ -74,11 +73,11 @@ class AuxiliaryModels:
     def release(self) -> None:
         self._held.clear()
 
-    def _start(self, load: Callable[..., T], name: str, *others: object) -> Future[T]:
+    def _start[T](self, load: Callable[..., T], name: str, *others: object) -> Future[T]:
         device = choose_device(self._device)
         return self._shared(load, name, device, self._local_files_only, *others)
 
-    def _shared(self, load: Callable[..., T], *arguments: object) -> Future[T]:
+    def _shared[T](self, load: Callable[..., T], *arguments: object) -> Future[T]:
         key = load, *arguments
         with _starting:
             future = _loads.get(key)
@@ -108,12 +107,12 @@ class IndexModels:
         self.auxiliary.release()
 
 
-def _in_turn(load: Callable[..., T], arguments: tuple[object, ...]) -> T:
+def _in_turn[T](load: Callable[..., T], arguments: tuple[object, ...]) -> T:
     with one_load_at_a_time.held():
         return load(*arguments)
 
 
-def _load_transcriber(*arguments: Any) -> "Transcriber":
+def _load_transcriber(*arguments: Any) -> Transcriber:
     from smartsight.models.speech import load_transcriber  # Whisper takes seconds to import
 
     return load_transcriber(*arguments)

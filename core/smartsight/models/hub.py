@@ -5,15 +5,13 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import wait
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import huggingface_hub as hub
 from huggingface_hub.errors import HfHubHTTPError, HFValidationError
 
 from smartsight.base.threads import Lock, in_background
 from smartsight.errors import LoadError
-
-T = TypeVar("T")
 
 _WAIT_WITH_A_COPY_S = 3
 _WAIT_WITHOUT_A_COPY_S = 10
@@ -24,7 +22,9 @@ one_load_at_a_time = Lock()
 _failed_at: dict[str, float] = {}  # by the hub's address
 
 
-def load_from_hub(name: str, options: Mapping[str, Any], load: Callable[[dict[str, Any]], T]) -> T:
+def load_from_hub[T](
+    name: str, options: Mapping[str, Any], load: Callable[[dict[str, Any]], T]
+) -> T:
     """Call `load` with `from_pretrained`'s options, and spare it the hub where that is safe.
 
     Even with every file cached, transformers makes a dozen requests for those that a model might

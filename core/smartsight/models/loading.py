@@ -111,7 +111,7 @@ def _config(name: str, hub: Mapping[str, Any]) -> Any:
 def naming_errors(name: str) -> Iterator[None]:
     try:
         yield
-    except (SmartSightError, Warning):
+    except SmartSightError, Warning:
         raise
     except Exception as error:  # the hub's transports have errors of their own, with no common base
         raise LoadError(f"Cannot load model {name!r}: {str(error) or repr(error)}") from error

@@ -24,7 +24,7 @@ from smartsight.runtime import attention
 from smartsight.runtime.backends import BACKENDS, Rounding, backend_for, choose_device, choose_dtype
 from smartsight.runtime.decoder import Decoder
 
-_loaded: "WeakValueDictionary[tuple[object, ...], SharedModel]" = WeakValueDictionary()
+_loaded: WeakValueDictionary[tuple[object, ...], SharedModel] = WeakValueDictionary()
 
 
 class SharedModel:

@@ -67,7 +67,7 @@ class VoiceDetector:
             yield first * _FRAME, stretch.stop * _FRAME
 
     def _chances(self, samples: NDArray[np.float32]) -> NDArray[np.float32]:
-        gain = np.clip(_QUIET / max(abs(samples).max(), 1e-9), 1, _MOST_GAIN)
+        gain = np.clip(_QUIET / max(float(abs(samples).max()), 1e-9), 1, _MOST_GAIN)
         # Until the model has heard a sound for a while, it takes even music for a voice.
         primed = np.pad(samples * gain, (_CONTEXT + _PRIMING_FRAMES * _FRAME, 0), "reflect")
         padded = np.pad(primed, (0, -len(samples) % _FRAME)).astype(np.float32)

@@ -22,7 +22,7 @@ from smartsight.pipeline.sizing import refuse_if_far_too_long
 from smartsight.pipeline.trim import trimmed
 
 
-def ask(call: Call) -> Generator[Partial | Answer, None, None]:
+def ask(call: Call) -> Generator[Partial | Answer]:
     """Yield the text so far, if the call streams, and last the answer with the gate's verdict."""
     refuse_if_far_too_long(call)
     attempts: list[Answer] = []
@@ -57,7 +57,7 @@ def ask(call: Call) -> Generator[Partial | Answer, None, None]:
     yield gate.decide(attempts, call.options) if call.is_gated else attempts[0]
 
 
-def ask_for_all(call: Call) -> Generator[tuple[Candidate, ...], None, None]:
+def ask_for_all(call: Call) -> Generator[tuple[Candidate, ...]]:
     """Yield the candidates on even frames, with none chosen or judged."""
     refuse_if_far_too_long(call)
     frames = next(frames_by_attempt(call))

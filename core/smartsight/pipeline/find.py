@@ -25,7 +25,7 @@ _ON_THE_SUBJECT = 0.3
 _TOUCHING_S = 0.5
 
 
-def find(call: Call) -> Generator[Moments, None, None]:
+def find(call: Call) -> Generator[Moments]:
     sentences_of_claim(call)
     if call.options.min_tac is not None:
         raise InputError("Bad option min_tac: a moment has no TAC. Use min_confidence.")

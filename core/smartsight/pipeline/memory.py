@@ -4,15 +4,12 @@ import gc
 import traceback
 from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
 
 import torch
 
 from smartsight.base.control import Stage
 from smartsight.errors import OutOfMemoryError, SmartSightError
 from smartsight.pipeline.call import Call
-
-T = TypeVar("T")
 
 _SETTINGS: dict[Stage, str] = {
     "scanning": "cache_bytes",
@@ -28,9 +25,7 @@ _SETTINGS: dict[Stage, str] = {
 }
 
 
-def retry_if_out_of_memory(
-    steps: Callable[[Call], Generator[T, None, None]], call: Call
-) -> Generator[T, None, None]:
+def retry_if_out_of_memory[T](steps: Callable[[Call], Generator[T]], call: Call) -> Generator[T]:
     """Drop what is cached and start again with the same seed. If that fails, say what to lower."""
     for _ in range(2):
         try:

@@ -88,8 +88,6 @@ class ModelProbes:
 
     @property
     def _encoder(self) -> ImageTextEncoder:
-        # This must not be a `cached_property`. Before Python 3.12 that holds one lock for all
-        # instances, so two calls could each hold one lock and wait for the other.
         call = self._call
         loading = call.shared.auxiliary.encoder(call.profile.encoder)
         if not loading.done():

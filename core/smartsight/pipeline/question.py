@@ -43,7 +43,7 @@ class Question:
     def is_whether(self) -> bool:
         return self.form in ("whether", "throughout")
 
-    def affirmed(self, call: Call) -> "Question":
+    def affirmed(self, call: Call) -> Question:
         """A denial is checked by searching for what it denies."""
         if not self.may_deny and self.sort != "absence":
             return self

@@ -18,7 +18,7 @@ def whole(call: Call) -> Answer:
     return gate.enforce(answer, call.options) if call.task == "answer" else answer
 
 
-def streamed(call: Call) -> Generator[Streamed, None, None]:
+def streamed(call: Call) -> Generator[Streamed]:
     """The same pipeline's text, in pieces, and then its answer."""
     sent = Partial("", "")
     for item in retry_if_out_of_memory(ask, call):

@@ -21,7 +21,7 @@ _MOST_TOKENS = 80
 _MOST_QUOTES = 6
 
 
-def summarize(call: Call) -> Generator[Summary, None, None]:
+def summarize(call: Call) -> Generator[Summary]:
     [timeline] = timelines_of(call)
     speech = timeline.lines("speech")
     words = Words(speech.cues(), timeline.lines("screen").cues() if len(speech.texts) else [])

@@ -14,7 +14,7 @@ from smartsight.pipeline.reply import Partial
 from smartsight.pipeline.sizing import refuse_if_far_too_long, refuse_if_too_many_characters
 
 
-def verify(call: Call) -> Generator[Partial | Answer, None, None]:
+def verify(call: Call) -> Generator[Partial | Answer]:
     """Yield the answer for the least likely sentence, with every sentence's span and evidence."""
     sentences = sentences_of_claim(call)
     if len(sentences) == 1:

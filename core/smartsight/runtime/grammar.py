@@ -15,14 +15,14 @@ class Grammar:
         self._matcher = matcher
 
     @classmethod
-    def compile(cls, tokenizer: LLTokenizer, lark: str) -> "Grammar":
+    def compile(cls, tokenizer: LLTokenizer, lark: str) -> Grammar:
         matcher = LLMatcher(tokenizer, LLMatcher.grammar_from_lark(lark), log_level=0)
         if matcher.is_error():
             cause = matcher.get_error().partition("\n")[0]
             raise InputError(f"Cannot hold an answer to this schema: {cause}")
         return cls(tokenizer, matcher)
 
-    def copy(self) -> "Grammar":
+    def copy(self) -> Grammar:
         return Grammar(self._tokenizer, self._matcher.deep_copy())
 
     def accepts(self, text: str) -> bool:

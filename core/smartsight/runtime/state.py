@@ -23,9 +23,9 @@ class State:
     def nbytes(self) -> int:
         return self.kv.nbytes
 
-    def first(self, tokens: int) -> "State":
+    def first(self, tokens: int) -> State:
         """The longest opening, of at most this many tokens, that the model can go on from."""
         return State(self.kv[..., :tokens, :])
 
-    def followed_by(self, later: "State") -> "State":
+    def followed_by(self, later: State) -> State:
         return State(torch.cat([self.kv, later.kv], dim=3))

@@ -39,7 +39,7 @@ class TokenTree:
         self._blocks = len(steps) + 1
         return range(self._blocks)
 
-    def batch(self, rows: int) -> "TokenTree":
+    def batch(self, rows: int) -> TokenTree:
         """Start again from the prompt."""
         self._used = self._prompt_tokens
         self._paths: list[list[int]] = [[] for _ in range(rows)]  # each row's slots after it

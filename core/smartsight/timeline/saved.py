@@ -30,7 +30,7 @@ class SavedParts:
             with path.open("rb") as file, np.load(file) as arrays:
                 part = dict(arrays)
             path.touch()  # the least recently used go first
-        except (OSError, ValueError, EOFError, zipfile.BadZipFile):
+        except OSError, ValueError, EOFError, zipfile.BadZipFile:
             return None
         return part
 

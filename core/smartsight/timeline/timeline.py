@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Callable, Hashable
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
@@ -30,8 +29,6 @@ from smartsight.timeline.transcript import (
 )
 from smartsight.timeline.windows import Shots, Window, find_shots
 
-Part = TypeVar("Part", Shots, Lines)
-
 SOURCES: tuple[Source, ...] = "speech", "screen"
 
 
@@ -57,7 +54,7 @@ class Timeline:
         self._identity = ""
         self._used: dict[Hashable, Shots | Lines] = {}
 
-    def within(self, start_s: float, end_s: float) -> "Timeline":
+    def within(self, start_s: float, end_s: float) -> Timeline:
         video = self.video.within(start_s, end_s)
         return Timeline(
             video, self._options, self._encoder, self._models, self._cache, self._control
@@ -152,7 +149,9 @@ class Timeline:
             return False
         return path.is_file()
 
-    def _part(self, kind: type[Part], settings: Hashable, build: Callable[[], Part]) -> Part:
+    def _part[Part: (Shots, Lines)](
+        self, kind: type[Part], settings: Hashable, build: Callable[[], Part]
+    ) -> Part:
         self._identity = self._identity or _identity_of(self.video)
         key = "timeline", self._identity, self.video.timing, settings
         folder = self._options.timeline_cache

@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from importlib.resources import files
 from itertools import groupby, islice
 from pathlib import Path
-from typing import TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -25,7 +24,6 @@ from smartsight.timeline.cuts import Shot, picture_count
 from smartsight.timeline.segments import PICTURE_SIDE, Segment
 
 Vectors = NDArray[np.float32]
-Timed = TypeVar("Timed", Segment, Shot)
 
 _BATCH = 8
 _CONTEXT_S = 5  # a segment's vector is blended with those of segments this close in time
@@ -40,7 +38,7 @@ _SLOPE = 50.2
 _BASE = -4.06
 
 
-def embed_segments(
+def embed_segments[Timed: (Segment, Shot)](
     encoder: ImageTextEncoder,
     pictured: Iterable[tuple[Timed, Sequence[Picture]]],
     on_embedded: Callable[[Timed], object] = lambda _: None,
@@ -116,7 +114,7 @@ def _with_pictures(segments: Sequence[Segment]) -> Iterator[tuple[Segment, list[
             yield segment, list(reader.pictures(keys))
 
 
-def _in_context(segments: Sequence[Timed], vectors: Vectors) -> Vectors:
+def _in_context[Timed: (Segment, Shot)](segments: Sequence[Timed], vectors: Vectors) -> Vectors:
     """Blend in similar neighbours, because the scene that a query describes can span cuts."""
     starts, ends = np.array([(segment.start_s, segment.end_s) for segment in segments]).T
     mixed = np.empty_like(vectors)

@@ -8,8 +8,6 @@ from contextlib import suppress
 import psutil
 import pytest
 
-pytest.importorskip("ray", reason="Ray has no wheel for Python 3.15")
-
 from helpers import clips
 from smartsight import InputError, Library, LoadError, SmartSightError, run_batch
 from smartsight.jobs.evaluation.records import read_records

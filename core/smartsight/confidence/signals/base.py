@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Literal, Protocol, TypeVar, get_args
+from typing import ClassVar, Literal, Protocol, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -76,10 +76,9 @@ class Signal:
 
 
 SIGNALS: dict[str, Signal] = {}
-_S = TypeVar("_S", bound=type[Signal])
 
 
-def register_signal(signal: _S) -> _S:
+def register_signal[S: type[Signal]](signal: S) -> S:
     """Have every engine measure this signal, and let profiles use it.
 
     Example:

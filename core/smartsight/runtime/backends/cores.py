@@ -4,17 +4,14 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from threadpoolctl import ThreadpoolController
 from torch.__config__ import parallel_info
 
-In = TypeVar("In")
-Out = TypeVar("Out")
 
-
-def map_on_cores(work: Callable[[In], Out], items: Sequence[In]) -> Iterator[Out]:
+def map_on_cores[In, Out](work: Callable[[In], Out], items: Sequence[In]) -> Iterator[Out]:
     """Like `map`, in rounds of one item per core; what is left over uses all cores at once.
 
     Cores that share one operation wait for each other after it, and idle through its serial part.

@@ -23,7 +23,7 @@ from smartsight.runtime.backends.kernels import (
     vision,
 )
 from smartsight.runtime.backends.kernels.int8 import Int8Linear
-from smartsight.runtime.backends.portable import Backend, In, Out, Rounding
+from smartsight.runtime.backends.portable import Backend, Rounding
 
 
 class CpuBackend(Backend):
@@ -88,7 +88,7 @@ class CpuBackend(Backend):
             return linear.Float32Linear
         return None
 
-    def map(self, work: Callable[[In], Out], items: Sequence[In]) -> Iterator[Out]:
+    def map[In, Out](self, work: Callable[[In], Out], items: Sequence[In]) -> Iterator[Out]:
         # A hook that loads a layer's weights for each call is not safe across threads.
         return map_on_cores(work, items) if self.is_stock else map(work, items)
 

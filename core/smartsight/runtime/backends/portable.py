@@ -3,14 +3,12 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from enum import Enum, auto
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 
-In = TypeVar("In")
-Out = TypeVar("Out")
 # A step reads and writes fixed buffers, and running it twice changes nothing more.
 Step = Callable[[], tuple[Tensor, Tensor]]
 
@@ -57,7 +55,7 @@ class Backend:
         heads = torch.zeros(1, 1, 32, 64, dtype=self.dtype, device=self.device)
         try:
             self.attend(heads, heads, heads, heads.new_zeros(1, 1, 1, 32), 1.0)
-        except (RuntimeError, AttributeError, TypeError):
+        except RuntimeError, AttributeError, TypeError:
             return False
         return True
 
@@ -77,7 +75,7 @@ class Backend:
     def optimize_encoder(self, network: nn.Module, rounding: Rounding) -> None:
         """The same for an image-text encoder."""
 
-    def map(self, work: Callable[[In], Out], items: Sequence[In]) -> Iterator[Out]:
+    def map[In, Out](self, work: Callable[[In], Out], items: Sequence[In]) -> Iterator[Out]:
         """Run the model on independent inputs."""
         return map(work, items)
 

@@ -78,7 +78,7 @@ def works(pack: Pack) -> bool:
     wanted = linear(x, weight, bias)
     try:
         return bool((pack(weight, bias)(x) - wanted).norm() < 0.05 * wanted.norm())
-    except (RuntimeError, AttributeError, TypeError):
+    except RuntimeError, AttributeError, TypeError:
         return False
 
 
