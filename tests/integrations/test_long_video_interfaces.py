@@ -30,7 +30,8 @@ def halls(tmp_path):
 @pytest.fixture
 def run(seeing, checkpoints, capsys):
     def command(*words):
-        status = main([*map(str, words), "--model", str(checkpoints["smolvlm"]), "--quiet"])
+        model = "--model", checkpoints["smolvlm"], "--calibration", seeing.options.calibration
+        status = main([*map(str, (*words, *model)), "--quiet"])
         return status, capsys.readouterr().out
 
     return command

@@ -205,12 +205,12 @@ def test_telemetry_gives_way_to_speech(tmp_path):
 def test_forced_subtitles_do_not_displace_the_full_ones(tmp_path):
     source = write_colours(tmp_path / "source.avi", red=9)
     (full := tmp_path / "full.srt").write_text(
-        "".join(cue(f"Line {n}", f"00:00:0{n},000", f"00:00:0{n},500") for n in range(4))
+        "".join(cue(f"Line {n}.", f"00:00:0{n},000", f"00:00:0{n},500") for n in range(4))
     )
     (signs := tmp_path / "a.en.forced.srt").write_text(cue("SIGN"))
     streams = "-map", 0, "-map", 1, "-map", 2, "-disposition:s:0", "default"
     ffmpeg("-i", source, "-i", signs, "-i", full, *streams, video := tmp_path / "a.mkv")
-    assert segments(video) == [(0, 9, "Line 0\nLine 1\nLine 2\nLine 3")]
+    assert segments(video) == [(0, 9, "Line 0.\nLine 1.\nLine 2.\nLine 3.")]
 
 
 def test_rolling_captions_say_each_line_once(tmp_path):
@@ -248,10 +248,10 @@ def test_which_subtitle_file_goes_with_a_video(tmp_path, names, chosen):
 @pytest.mark.parametrize("inside", ["a.mkv srt", "a.mkv ass", "a.mp4 mov_text", "a.webm webvtt"])
 def test_subtitles_beside_or_inside_become_their_segments_text(tmp_path, inside):
     video = write_colours(tmp_path / "source.avi", red=3, green=4)
-    video.with_suffix(".srt").write_text(SRT.replace(" < ", " to "), "utf-8")
+    video.with_suffix(".srt").write_text(SRT.replace(" < 4", " to 4."), "utf-8")
     name, codec = inside.split()
     ffmpeg("-i", video, "-i", video.with_suffix(".srt"), "-c:s", codec, tmp_path / name)
-    wanted = [(0, 3, "Café & tea at 3 to 4"), (3, 7, "42")]
+    wanted = [(0, 3, "Café & tea at 3 to 4."), (3, 7, "42")]
     assert segments(tmp_path / name) == segments(video) == wanted
 
 

@@ -58,8 +58,8 @@ def main_stream(container: InputContainer) -> av.VideoStream:
     streams = [stream for stream in streams if stream.codec_context]
     if not streams:
         raise VideoError("its video codec has no decoder in this build of FFmpeg")
-    stream = max(streams, key=lambda stream: stream.width * stream.height)
-    check_frame_size(stream.width, stream.height)
+    stream = max(streams, key=lambda stream: stream.cctx.width * stream.cctx.height)
+    check_frame_size(stream.cctx.width, stream.cctx.height)
     return stream
 
 

@@ -43,7 +43,7 @@ class Reader:
     ) -> None:
         self._stream = stream
         self._control = control
-        stream.thread_type = "AUTO"
+        stream.cctx.thread_type = "AUTO"
         self.timeline = PacketTimeline(container, stream, control)
         self.display = Display(stream.sample_aspect_ratio, longest_side)
         reorders = stream.codec_context.name in ("h264", "hevc")
