@@ -153,7 +153,9 @@ def _on_even_frames(call: Call, question: Question, plan: Plan) -> Plan:
         return plan
     if question.sort == "absence" and (affirmed := question.affirmed(call)).is_denial:
         return _on(replace(plan, statement=affirmed.statement), is_denial=True)
-    plan = _on(plan, must_hold_throughout=question.form == "throughout")
+    # "At the end" reads much like "to the end", but it names a place that the frames do show.
+    is_placed = question.place in ("start", "end")
+    plan = _on(plan, must_hold_throughout=question.form == "throughout" and not is_placed)
     # A profile that was fitted on questions and not on claims knows them only as questions.
     is_known = call.profile.formula("claim").examples or not call.profile.formula("yes_no").examples
     if question.is_restated and is_known and call.task != "claim":
