@@ -44,6 +44,7 @@ ORDER = (
     ("Of the two, which plays first?", 0),
     ("Which of them is kept for later?", 1),
 )
+CLIPS_FOR_TUNING = 28
 DIRECTIONS = {"left": (-1, 0), "right": (1, 0), "up": (0, -1), "down": (0, 1)}
 
 
@@ -109,15 +110,25 @@ def about_things(engine, video, present, absent, rng):
         yield {"sort": "booleans", "right": right, "chance": answer.fields[key]}
 
 
-def clips(folder, work, engine, count):
-    """Those with the most questions with choices come first."""
-    by_video = {name: defaultdict(list) for name in ("choices", "near_misses")}
-    for name, rows in by_video.items():
-        for row in long_sets.read_rows(folder / f"{name}.jsonl"):
-            rows[row["video"]].append(row)
+def labels_by_video(folder, name):
+    rows = defaultdict(list)
+    for row in long_sets.read_rows(folder / f"{name}.jsonl"):
+        rows[row["video"]].append(row)
+    return rows
+
+
+def chosen_clips(folder):
+    """Of the 80 with the most questions with choices, those that no constant was chosen on."""
+    questions = labels_by_video(folder, "choices")
     rows = long_sets.read_rows(folder / "clips.jsonl")
-    rows = sorted(rows, key=lambda clip: -len(by_video["choices"][clip["video"]]))[:count]
+    rows = sorted(rows, key=lambda clip: -len(questions[clip["video"]]))[:80]
     random.Random(0).shuffle(rows)
+    return rows[CLIPS_FOR_TUNING:]
+
+
+def clips(folder, work, engine, count):
+    by_video = {name: labels_by_video(folder, name) for name in ("choices", "near_misses")}
+    rows = chosen_clips(folder)[:count]
 
     def one(clip):
         labels = (rows[clip["video"]] for rows in by_video.values())
@@ -189,7 +200,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, metavar="DATA")
     parser.add_argument("work", type=Path, metavar="WORK")
-    for name, default in (("splices", 40), ("clips", 80), ("drawn", 10)):
+    for name, default in (("splices", 40), ("clips", 52), ("drawn", 10)):
         parser.add_argument(f"--{name}", type=int, default=default, help="how many")
     arguments = parser.parse_args()
     arguments.work.mkdir(parents=True, exist_ok=True)

@@ -2,16 +2,19 @@
 
 import argparse
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 from smartsight import InputError
+from smartsight.base.files import user_path
 from smartsight_integrations.cli.flags import add_engine_flags, engine_options
 from smartsight_integrations.cli.status import FAILED, OK
 
 if TYPE_CHECKING:
+    from smartsight import SmartSight
     from smartsight.confidence.rules import Rule
     from smartsight.jobs.evaluation.items import Item
     from smartsight.jobs.evaluation.records import Header, Record
@@ -20,10 +23,14 @@ if TYPE_CHECKING:
 def add_command(commands: Any) -> None:
     parser = commands.add_parser(
         "calibrate",
-        help="fit a model's confidence to labelled questions",
+        help="fit a model's confidence to labelled questions, or to a folder of videos",
         description="Fit a profile, report it cross-validated, and suggest thresholds.",
     )
-    parser.add_argument("labels", metavar="LABELS", help="labelled rows, or saved records")
+    parser.add_argument(
+        "labels",
+        metavar="LABELS",
+        help="labelled rows, saved records, or a folder of videos without labels",
+    )
     parser.add_argument("--out", type=Path, required=True, metavar="FILE", help="the profile")
     parser.add_argument(
         "--error-rate",
@@ -33,6 +40,13 @@ def add_command(commands: Any) -> None:
         help="the share of accepted answers that may be wrong (default: %(default)s)",
     )
     parser.add_argument("--source", default="", metavar="TEXT", help="credit for the labels")
+    parser.add_argument(
+        "--clips",
+        type=int,
+        default=60,
+        metavar="N",
+        help="the most clips to take from a folder (default: %(default)s)",
+    )
     add_engine_flags(parser)
     parser.set_defaults(run=run)
 
@@ -41,10 +55,13 @@ def run(arguments: argparse.Namespace) -> int:
     options = engine_options(arguments)
     if not 0 < arguments.error_rate < 1:
         raise InputError(f"--error-rate is a share between 0 and 1, not {arguments.error_rate:g}.")
+    if user_path(arguments.labels).is_dir():
+        return _without_labels(arguments, options)
     from smartsight.jobs.evaluation import calibration
     from smartsight.jobs.evaluation.items import read_items
     from smartsight.jobs.evaluation.records import holds_records, read_records, save_records
     from smartsight.jobs.evaluation.report import summarize
+    from smartsight.jobs.evaluation.trimming import trim_threshold
     from smartsight_integrations.cli import tables
 
     errors: dict[str, str] = {}
@@ -80,25 +97,77 @@ def run(arguments: argparse.Namespace) -> int:
     for kind in fitted:
         if rows := [record for record in unseen if record.kind == kind]:
             print(f"{kind}: {_advice(rows, arguments.error_rate)}")
+    if found := trim_threshold(unseen, arguments.error_rate):
+        print(
+            f'on_low_confidence="trim": min_confidence={_rounded_up(found[0]):g} keeps unsupported '
+            f"words to {arguments.error_rate:.0%} and keeps {found[1]:.0%} of the text."
+        )
     print(f"Saved {arguments.out}. Pass it as calibration= or --calibration.")
     return FAILED if errors else OK
+
+
+def _without_labels(arguments: argparse.Namespace, options: dict[str, Any]) -> int:
+    from smartsight.confidence.profile import profile_for
+    from smartsight.jobs.evaluation import unlabelled
+    from smartsight.jobs.evaluation.asking import Plan
+    from smartsight.jobs.evaluation.calibration import fit_unlabelled
+    from smartsight.jobs.evaluation.run import evaluate
+    from smartsight_integrations.cli import tables
+    from smartsight_integrations.cli.progress import counting
+
+    if arguments.clips < unlabelled.FEWEST_CLIPS:
+        raise InputError(f"--clips has to be {unlabelled.FEWEST_CLIPS} or more.")
+    clips, errors = unlabelled.clips_in(user_path(arguments.labels), arguments.clips)
+    # The captions tell of the picture, so speech has no say in their truth.
+    with _surveying(arguments, options | {"evidence": "even"}, "support") as engine:
+        with counting("Describing", arguments.quiet) as show:
+            scenes = arguments.out.with_suffix(".scenes")
+            items = unlabelled.constructed_items(engine, clips, scenes, show)
+        with counting("Asking", arguments.quiet) as show:
+            saved = arguments.out.with_suffix(".unlabelled.jsonl")
+            header, records, unasked = evaluate(engine, items, saved, Plan(compare=False), show)
+    tables.print_errors(errors | unasked)
+    profile = fit_unlabelled(header, records)
+    profile.save(arguments.out)
+    for kind, formula in profile.formulas.items():
+        print(f"{kind}: {formula}")
+    print(f"Saved {arguments.out}. Pass it as calibration= or --calibration.")
+    print("It was fitted without labels, so answers under it do not count as calibrated.")
+    if profile_for(header.weights, None).weights:
+        print("This model's shipped profile had labels, so prefer it with the default settings.")
+    return FAILED if errors or unasked else OK
 
 
 def _gather(
     arguments: argparse.Namespace, options: dict[str, Any], items: Sequence[Item], rule: Rule
 ) -> tuple[Header, list[Record], dict[str, str]]:
     from smartsight.jobs.evaluation.asking import Plan
-    from smartsight.jobs.evaluation.calibration import survey_profile
     from smartsight.jobs.evaluation.run import evaluate
-    from smartsight_integrations.cli.progress import counting, load_engine
+    from smartsight_integrations.cli.progress import counting
+
+    with (
+        _surveying(arguments, options, rule) as engine,
+        counting("Asking", arguments.quiet) as show,
+    ):
+        saved = arguments.out.with_suffix(f".{rule}.jsonl")
+        return evaluate(engine, items, saved, Plan(compare=False), show)
+
+
+@contextmanager
+def _surveying(
+    arguments: argparse.Namespace, options: dict[str, Any], rule: Rule
+) -> Iterator[SmartSight]:
+    from smartsight.jobs.evaluation.calibration import survey_profile
+    from smartsight_integrations.cli.progress import load_engine
 
     with TemporaryDirectory() as folder:
         survey = Path(folder) / "survey.json"
         survey_profile(rule).save(survey)
-        engine = load_engine(arguments.model, {"calibration": survey} | options, arguments.quiet)
-        with counting("Asking", arguments.quiet) as show:
-            saved = arguments.out.with_suffix(f".{rule}.jsonl")
-            return evaluate(engine, items, saved, Plan(compare=False), show)
+        yield load_engine(arguments.model, {"calibration": survey} | options, arguments.quiet)
+
+
+def _rounded_up(threshold: float) -> float:
+    return math.ceil(threshold * 100) / 100
 
 
 def _advice(records: Sequence[Record], error_rate: float) -> str:
@@ -111,5 +180,5 @@ def _advice(records: Sequence[Record], error_rate: float) -> str:
             "Few rows cannot show a low error rate, so more rows may find one."
         )
     threshold, share = found
-    threshold = math.ceil(threshold * 100) / 100
+    threshold = _rounded_up(threshold)
     return f"min_confidence={threshold:g} keeps errors to {error_rate:.0%} and accepts {share:.0%}."

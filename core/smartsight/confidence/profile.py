@@ -33,6 +33,7 @@ class Formula(_Strict):
     base: float
     terms: dict[str, Term]
     examples: int = 0  # that it was fitted on; none for a formula that only ranks
+    is_unlabelled: bool = False  # the truth of those examples was constructed
 
     @field_validator("terms")
     @classmethod

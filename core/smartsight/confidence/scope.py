@@ -83,6 +83,8 @@ def about_the_model(
         return Doubt("no profile was fitted for this model")
     if not profile.formula(kind).examples:
         return Doubt("the profile was not fitted on this kind of answer")
+    if profile.formula(kind).is_unlabelled:
+        return Doubt("the profile was fitted without labels")
     if not (profile.settings and settings and profile.settings.cover(settings, kind)):
         return Doubt("the profile was fitted with other settings")
     return None

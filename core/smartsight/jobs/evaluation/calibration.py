@@ -20,7 +20,7 @@ from smartsight.confidence.profile import (
 from smartsight.confidence.rules import COMPARED_TOKENS, Rule, by_rule
 from smartsight.errors import InputError
 from smartsight.jobs.evaluation.records import Grade, Header, Record
-from smartsight.trace import Kind, Sort, Trace
+from smartsight.trace import Kind, Signals, Sort, Trace
 
 MIN_EXAMPLES = 30
 FOLDS = 10
@@ -40,6 +40,34 @@ def fit(header: Header, records: Sequence[Record], source: str = "") -> Profile:
         reasons = " ".join(unused_rows(records)) or "There are no rows."
         raise InputError(f"Too few labels to fit any kind of answer. {reasons}")
     return completed(profile)
+
+
+def fit_unlabelled(header: Header, records: Sequence[Record]) -> Profile:
+    """Fit a profile to the rows that `unlabelled.py` constructs."""
+    plain = [_without_style(record) for record in records]
+    profile = _fit(header, plain, MIN_EXAMPLES)
+    formulas = {
+        kind: formula.model_copy(update={"is_unlabelled": True})
+        for kind, formula in profile.formulas.items()
+    }
+    if not formulas:
+        raise InputError(f"Too few rows to fit. {' '.join(unused_rows(records))}")
+    source = "The model's own captions, and drawn scenes"
+    # No open answer was graded, so they are chosen as without a profile.
+    as_before = general().model_dump(include={"rule", "compared_tokens"})
+    return profile.model_copy(update={"formulas": formulas, "source": source} | as_before)
+
+
+def _without_style(record: Record) -> Record:
+    """The true statements are in the model's own words, so fluency would give them away."""
+
+    def kept(signals: Signals, names: Sequence[str]) -> Signals:
+        return {name: signals[name] for name in names if name in signals}
+
+    of_choices = "self_check", "image_text", "token_logprob"
+    alternatives = [kept(signals, of_choices) for signals in record.alternatives]
+    signals = kept(record.signals, ["self_check"])
+    return record.model_copy(update={"signals": signals, "alternatives": alternatives})
 
 
 def fitted_kinds(records: Sequence[Record]) -> list[Kind]:
