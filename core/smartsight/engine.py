@@ -3,9 +3,11 @@
 import gc
 import secrets
 from collections import defaultdict
-from collections.abc import AsyncGenerator, Generator, Hashable, Mapping, Sequence
+from collections.abc import Generator, Hashable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any, Literal, Self, Unpack, overload
+from itertools import batched
+from threading import Event
+from typing import Any, Literal, Unpack, overload
 
 import torch
 
@@ -13,13 +15,15 @@ from smartsight.answer import Answer, Candidate, Streamed, Verdict
 from smartsight.base.cache import ByteCache, CallCache
 from smartsight.base.control import Control
 from smartsight.base.files import FilePath
+from smartsight.base.threads import side_by_side
 from smartsight.base.workers import Workers
+from smartsight.calls import Conversation, Engine, one_turn
 from smartsight.confidence import gate
 from smartsight.confidence.profile import Profile, profile_for
 from smartsight.errors import CancelledError, InputError, SmartSightError
 from smartsight.keywords import AsyncCallKeywords, CallKeywords, EngineKeywords
 from smartsight.media import Video, VideoSource
-from smartsight.messages import Message, videos_in
+from smartsight.messages import videos_in
 from smartsight.models.prompt import encode_text
 from smartsight.models.shared import ModelLock, SharedModel, share
 from smartsight.moments import Moments, Summary
@@ -33,10 +37,8 @@ from smartsight.pipeline.shown import LONGEST_SIDE
 from smartsight.pipeline.sizing import count_tokens
 from smartsight.pipeline.summarize import summarize
 
-Conversation = Sequence[Message]
 
-
-class SmartSight:
+class SmartSight(Engine):
     """A video model that samples several answers and finishes the best. It is thread-safe.
 
     Args:
@@ -68,31 +70,10 @@ class SmartSight:
         self.context_tokens = shared.model.context_tokens
         self.device = shared.backend.device
         self.dtype = shared.backend.dtype
+        self.calls_at_once = shared.decoder.turns.most_calls
         self._shared: SharedModel | None = shared
         self._source = model, processor
         self._workers = Workers()
-
-    def ask(
-        self, video: Video | VideoSource, question: str, **options: Unpack[CallKeywords]
-    ) -> Answer:
-        """Answer one question about one video.
-
-        Args:
-            video: A `Video`, or anything that it takes, such as a path or a URL.
-            question: The question, or any other instruction.
-            **options: Overrides of the engine's options, `on_progress`, and a `cancel` event.
-
-        Returns:
-            The answer, with its confidence and TAC.
-
-        Raises:
-            LowConfidenceError: A gate is set, and the answer did not meet it.
-
-        Example:
-            >>> engine.ask("clip.mp4", "What color is the ball?", choices=["red", "blue"]).text
-            'red'
-        """
-        return self.chat(_one_turn(video, question), **options)
 
     def chat(self, messages: Conversation, **options: Unpack[CallKeywords]) -> Answer:
         """Answer the last turn of a conversation.
@@ -125,13 +106,13 @@ class SmartSight:
         Example:
             >>> if engine.verify("hall.mp4", "A person falls.") > 0.8: ...
         """
-        return Verdict(self._answer(_one_turn(video, claim), options, "claim"))
+        return Verdict(self._answer(one_turn(video, claim), options, "claim"))
 
     def chance_of_yes(
         self, video: Video | VideoSource, question: str, **options: Unpack[CallKeywords]
     ) -> float:
         """Like `verify`, for a yes/no question: the probability that the true answer is yes."""
-        return float(Verdict(self._answer(_one_turn(video, question), options, "yes")))
+        return float(Verdict(self._answer(one_turn(video, question), options, "yes")))
 
     def find(
         self, video: Video | VideoSource, claim: str, **options: Unpack[CallKeywords]
@@ -150,7 +131,7 @@ class SmartSight:
             >>> for moment in engine.find("hall.mp4", "A person falls."):
             ...     print(moment.start_s, moment.end_s, moment.confidence)
         """
-        with releasing_on_error(self._call(_one_turn(video, claim), options, "claim")) as call:
+        with releasing_on_error(self._call(one_turn(video, claim), options, "claim")) as call:
             [moments] = retry_if_out_of_memory(find, call)
         return moments
 
@@ -168,7 +149,7 @@ class SmartSight:
             >>> for chapter in engine.summarize("meeting.mp4").chapters:
             ...     print(chapter.start_s, chapter.text)
         """
-        with releasing_on_error(self._call(_one_turn(video, ""), options)) as call:
+        with releasing_on_error(self._call(one_turn(video, ""), options)) as call:
             [summary] = retry_if_out_of_memory(summarize, call)
         return summary
 
@@ -225,18 +206,26 @@ class SmartSight:
         Example:
             >>> engine.chat_many([[Message("user", [video, text])] for text in ("Who?", "Where?")])
         """
-        self._request(options)  # a bad option is the caller's error, and no conversation's
-        cache = CallCache(self.cache)
-        results: dict[int, Answer | SmartSightError] = {}
-        for index in _grouped_by_video(conversations):
-            cache.next_conversation()
+        _, control = self._request(options)  # a bad option is no conversation's error
+
+        def answer(job: tuple[int, CallCache], cancel: Event) -> Answer | SmartSightError:
+            index, cache = job
             try:
-                results[index] = self._answer(conversations[index], options, cache=cache)
+                return self._answer(
+                    conversations[index], {**options, "cancel": cancel}, cache=cache
+                )
             except SmartSightError as error:
                 if not return_exceptions or isinstance(error, CancelledError):
                     raise
-                # The traceback would keep this function's cache alive.
-                results[index] = error.with_traceback(None)
+                return error.with_traceback(None)  # which would keep the caches alive
+
+        results: dict[int, Answer | SmartSightError] = {}
+        caches: list[CallCache] = []
+        # A conversation's time limit is its own, and must not be spent on its neighbours.
+        for wave in _waves(conversations, 1 if control.timeout_s else self.calls_at_once):
+            caches = CallCache.related(self.cache, len(wave), caches)
+            jobs = list(zip(wave, caches, strict=True))
+            results |= zip(wave, side_by_side(answer, jobs, len(wave), control.cancel), strict=True)
         return [results[index] for index in range(len(results))]
 
     def candidates(
@@ -266,40 +255,6 @@ class SmartSight:
         with ModelLock(self._model(), Control()):
             return encode_text(self._model().model, text)
 
-    async def aask(
-        self, video: Video | VideoSource, question: str, **options: Unpack[AsyncCallKeywords]
-    ) -> Answer:
-        """`ask` as a coroutine. Cancelling its task stops the work, as for all that follow."""
-        return await self._workers.call(lambda c: self.ask(video, question, cancel=c, **options))
-
-    async def achat(self, messages: Conversation, **options: Unpack[AsyncCallKeywords]) -> Answer:
-        """`chat` as a coroutine."""
-        return await self._workers.call(lambda c: self.chat(messages, cancel=c, **options))
-
-    async def averify(
-        self, video: Video | VideoSource, claim: str, **options: Unpack[AsyncCallKeywords]
-    ) -> Verdict:
-        """`verify` as a coroutine."""
-        return await self._workers.call(lambda c: self.verify(video, claim, cancel=c, **options))
-
-    async def afind(
-        self, video: Video | VideoSource, claim: str, **options: Unpack[AsyncCallKeywords]
-    ) -> Moments:
-        """`find` as a coroutine."""
-        return await self._workers.call(lambda c: self.find(video, claim, cancel=c, **options))
-
-    async def asummarize(
-        self, video: Video | VideoSource, **options: Unpack[AsyncCallKeywords]
-    ) -> Summary:
-        """`summarize` as a coroutine."""
-        return await self._workers.call(lambda c: self.summarize(video, cancel=c, **options))
-
-    def astream(
-        self, messages: Conversation, **options: Unpack[AsyncCallKeywords]
-    ) -> AsyncGenerator[Streamed]:
-        """`stream` as an async generator."""
-        return self._workers.iterate(lambda c: self.stream(messages, cancel=c, **options))
-
     async def achat_many(
         self,
         conversations: Sequence[Conversation],
@@ -328,12 +283,6 @@ class SmartSight:
         self.cache = ByteCache(0)
         gc.collect()
         backend.release_memory()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
     def __repr__(self) -> str:
         return f"SmartSight({self.model_name!r}, device='{self.device}', dtype={self.dtype})"
@@ -391,7 +340,17 @@ class SmartSight:
         )
 
 
-def _grouped_by_video(conversations: Sequence[Conversation]) -> list[int]:
+def _waves(conversations: Sequence[Conversation], size: int) -> Iterator[Sequence[int]]:
+    """Those that run together. A video's first question goes ahead, to read it for the rest."""
+    groups = _grouped_by_video(conversations)
+    yield from batched((group[0] for group in groups if len(group) == 1), size, strict=False)
+    for first, *rest in groups:
+        if rest:
+            yield [first]
+            yield from batched(rest, size, strict=False)
+
+
+def _grouped_by_video(conversations: Sequence[Conversation]) -> list[list[int]]:
     groups: dict[Hashable, list[int]] = defaultdict(list)
     for index, messages in enumerate(conversations):
         try:
@@ -403,8 +362,4 @@ def _grouped_by_video(conversations: Sequence[Conversation]) -> list[int]:
             for video in videos
         )
         groups[key].append(index)
-    return [index for group in groups.values() for index in group]
-
-
-def _one_turn(video: Video | VideoSource, question: str) -> list[Message]:
-    return [Message("user", [video if isinstance(video, Video) else Video(video), question])]
+    return list(groups.values())

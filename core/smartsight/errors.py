@@ -51,6 +51,10 @@ class StoreError(SmartSightError):
     """A library's store cannot be opened or written."""
 
 
+class ServerError(SmartSightError):
+    """A server cannot be reached, refuses the key, or has failed."""
+
+
 class LowConfidenceError(SmartSightError):
     """The gate rejected the answer. `answer` is that `Answer`, with its text and scores."""
 

@@ -15,9 +15,9 @@ from llama_index.core.evaluation import BaseEvaluator, EvaluationResult
 from smartsight import Options, Video
 from smartsight.base.workers import Workers
 from smartsight.confidence import gate
+from smartsight.confidence.gate import NOT_FOUND
 from smartsight.language import words
 from smartsight.library.checking import chance_of
-from smartsight.library.citing import NOT_FOUND
 from smartsight.media import VideoSource
 from smartsight_integrations.llama_index.llm import SmartSightLLM, llm_with
 from smartsight_integrations.llama_index.nodes import to_segment

@@ -15,10 +15,10 @@ from smartsight.keywords import IndexKeywords
 from smartsight.media.catalog import VIDEO_SUFFIXES
 from smartsight.media.sidecars import SUBTITLE_SUFFIXES, Sidecars
 from smartsight.media.sources import local_path
+from smartsight.media.subtitle_files import choose_sidecar
 from smartsight.models.auxiliary import IndexModels
 from smartsight.options import IndexOptions
 from smartsight.timeline.segments import split, with_screen_text
-from smartsight.timeline.transcript import choose_sidecar
 from smartsight_integrations.llama_index.nodes import fields_of
 
 

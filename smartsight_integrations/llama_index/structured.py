@@ -15,8 +15,7 @@ from llama_index.core.llms.structured_llm import StructuredLLM
 from pydantic import BaseModel
 
 from smartsight import Answer, LowConfidenceError
-from smartsight.confidence.gate import REFUSAL
-from smartsight.library.citing import NOT_FOUND
+from smartsight.confidence.gate import NOT_FOUND, REFUSAL
 
 _TRANSCRIPT_ROLE = re.compile(r"\t<(\w+)>\n")
 _TRANSCRIPT_TEXT = "\t\t<message>"

@@ -42,3 +42,12 @@ def assert_same_answer(got, wanted, tol=1e-4):
 def digest_of(frames):
     """It is equal for frames with the same pixels and the same times."""
     return pixels_digest(frames.pixels, frames.times_s, frames.span_s, frames.duration_s)
+
+
+def nearly(value):
+    """Equal to JSON whose numbers differ by rounding, as they do when calls share a pass."""
+    if isinstance(value, dict):
+        return {key: nearly(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return list(map(nearly, value))
+    return pytest.approx(value, abs=1e-5) if isinstance(value, float) else value

@@ -10,6 +10,7 @@ from safetensors.torch import load_file, save_file
 
 from conftest import ROOT
 from helpers import clips
+from helpers.checks import nearly
 from helpers.marks import under_both_selections
 from smartsight import InputError, SmartSight, run_batch
 from smartsight.confidence.gate import REFUSAL
@@ -52,7 +53,7 @@ def read(path):
 @under_both_selections
 def test_a_result_is_the_engines_answer_whatever_the_order(run, rows, engine, tmp_path):
     results = run(rows)
-    assert run(rows[::-1], "reversed.jsonl") == results[::-1]
+    assert run(rows[::-1], "reversed.jsonl") == nearly(results[::-1])
     assert len({result["seed"] for result in results}) == 6
     answer = engine.ask(tmp_path / "1.avi", "Question 4?", seed=results[4]["seed"])
     assert results[4].items() >= {"id": 4, "text": answer.text, **answer.metadata()}.items()
@@ -165,7 +166,7 @@ main(sys.argv[1:])
     assert subprocess.run([sys.executable, "-c", code, *arguments]).returncode == -signal.SIGKILL
     asked.clear()
     assert main(arguments) == 0
-    assert (read(out), len(asked)) == (wanted, 3)
+    assert (read(out), len(asked)) == (nearly(wanted), 3)
     printed, progress = capsys.readouterr()
     assert "6 answered, 0 failed" in printed
     assert "Asking: 6/6" in progress

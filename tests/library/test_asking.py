@@ -9,7 +9,7 @@ from helpers.checks import assert_same_answer
 from helpers.colours import write_colours
 from helpers.marks import under_both_selections
 from smartsight import InputError, Library, Message, Video
-from smartsight.library.citing import NOT_FOUND
+from smartsight.confidence.gate import NOT_FOUND
 from smartsight_integrations.llama_index import SmartSightLLM, VideoLibrary
 
 RED = "What is red here?"

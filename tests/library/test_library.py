@@ -17,7 +17,7 @@ import pytest
 from conftest import ROOT
 from helpers.colours import write_colours
 from smartsight import InputError, Library, StoreError, Video, VideoError
-from smartsight.library.citing import NOT_FOUND
+from smartsight.confidence.gate import NOT_FOUND
 from smartsight.library.store import Entry, Store
 from smartsight.timeline.segments import Segment
 from smartsight_integrations.cli import main

@@ -5,7 +5,7 @@ import pytest
 from helpers import long_clips
 from helpers.colours import write_colours
 from smartsight import Library
-from smartsight.library.citing import NOT_FOUND
+from smartsight.confidence.gate import NOT_FOUND
 from smartsight.library.search import relevance_of
 
 

@@ -14,12 +14,12 @@ from helpers.colours import write_colours
 from smartsight import InputError
 from smartsight.base.control import Control
 from smartsight.media.sidecars import Sidecars
+from smartsight.media.subtitle_files import choose_sidecar
 from smartsight.media.subtitles import Cue, read_subtitles
 from smartsight.models.auxiliary import IndexModels
 from smartsight.options import IndexOptions
 from smartsight.timeline import cuts, terms
 from smartsight.timeline.segments import split
-from smartsight.timeline.transcript import choose_sidecar
 
 needs_ffmpeg = pytest.mark.skipif(not which("ffmpeg"), reason="needs the ffmpeg command")
 SRT = """1

@@ -2,8 +2,11 @@
 
 import threading
 from collections import OrderedDict
-from collections.abc import Hashable
-from typing import Any, Protocol
+from collections.abc import Hashable, Sequence
+from typing import Any, Protocol, Self
+from weakref import WeakValueDictionary
+
+from smartsight.base.threads import Lock
 
 
 class Sized(Protocol):
@@ -19,6 +22,12 @@ class ByteCache:
         self.nbytes = 0
         self._entries: OrderedDict[Hashable, Sized] = OrderedDict()
         self._lock = threading.RLock()
+        self._key_locks: WeakValueDictionary[Hashable, Lock] = WeakValueDictionary()
+
+    def lock_for(self, key: Hashable) -> Lock:
+        """Calls that hold it while they look for a value and build it, build it only once."""
+        with self._lock:
+            return self._key_locks.setdefault(key, Lock())
 
     def get(self, key: Hashable) -> Any:
         with self._lock:
@@ -50,16 +59,25 @@ class ByteCache:
 
 
 class CallCache:
-    """One call's view of the shared cache. It also holds what the previous prompt used, so that
-    questions submitted together share a video even if it is too large for the shared cache."""
+    """One call's view of the shared cache. What the call has used stays at hand until it ends."""
 
     def __init__(self, shared: ByteCache) -> None:
         self.shared = shared
         self._current: dict[Hashable, Any] = {}
-        self._previous: dict[Hashable, Any] = {}
+        self._of_others: list[dict[Hashable, Any]] = []
+
+    @classmethod
+    def related(cls, shared: ByteCache, count: int, earlier: Sequence[Self]) -> list[Self]:
+        """Views that see what each other and the earlier ones hold, so that questions submitted
+        together share a video even if it is too large for the shared cache."""
+        caches = [cls(shared) for _ in range(count)]
+        for cache in caches:
+            cache._of_others = [other._current for other in (*caches, *earlier)]
+        return caches
 
     def get(self, key: Hashable) -> Any:
-        for value in (self.shared.get(key), self._current.get(key), self._previous.get(key)):
+        held = (store.get(key) for store in (self._current, *self._of_others))
+        for value in (self.shared.get(key), *held):
             if value is not None:
                 self._current[key] = value
                 return value
@@ -75,8 +93,4 @@ class CallCache:
 
     def release(self) -> None:
         self._current = {}
-        self._previous = {}
-
-    def next_conversation(self) -> None:
-        self._previous = self._current
-        self._current = {}
+        self._of_others = []

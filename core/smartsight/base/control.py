@@ -31,12 +31,19 @@ class Progress(NamedTuple):
 
 
 @dataclass
+class Account:
+    used_s: float = 0.0  # of the model's time, which is shared out evenly among calls
+
+
+@dataclass
 class Control:
     cancel: threading.Event | None = None
     on_progress: Callable[[Progress], object] | None = None
     timeout_s: float | None = None
     started_s: float = field(default_factory=time.monotonic)
     stage: Stage = "reading"  # the latest that was reported
+    account: Account = field(default_factory=Account)  # the parts of a call share it
+    needs_all_memory: bool = False  # so no other call may be under way beside it
 
     def checkpoint(self, stage: Stage, done: int, total: int) -> None:
         """Report progress. Call it between steps, where stopping leaves nothing half done."""

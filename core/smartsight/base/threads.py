@@ -3,28 +3,44 @@
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
+from contextvars import copy_context
+from typing import Protocol
 from weakref import WeakSet
 
 from smartsight.base.control import Control
 
-_POLL_S = 0.05
-_locks: WeakSet[Lock] = WeakSet()
+POLL_S = 0.05
+
+
+class _Resettable(Protocol):
+    def reset(self) -> None: ...
+
+
+_to_reset: WeakSet[_Resettable] = WeakSet()
+
+
+def reset_after_fork(lock: _Resettable) -> None:
+    """A child process lacks the thread that held the lock."""
+    _to_reset.add(lock)
 
 
 class Lock:
-    """A re-entrant lock. A fork resets it, because the child lacks the thread that held it."""
+    """A re-entrant lock."""
 
     def __init__(self) -> None:
+        self.reset()
+        reset_after_fork(self)
+
+    def reset(self) -> None:
         self._lock = threading.RLock()
-        _locks.add(self)
 
     @contextmanager
     def held(self, control: Control | None = None) -> Iterator[None]:
         """Hold the lock. While it waits, the call can be cancelled or time out."""
-        while not self._lock.acquire(timeout=_POLL_S):
+        while not self._lock.acquire(timeout=POLL_S):
             if control:
                 control.raise_if_stopped()
         try:
@@ -48,7 +64,7 @@ def in_background[T](work: Callable[[], T]) -> Future[T]:
 
 
 def result_of[T](future: Future[T], control: Control) -> T:
-    while not wait([future], _POLL_S).done:
+    while not wait([future], POLL_S).done:
         control.raise_if_stopped()
     return future.result()
 
@@ -65,9 +81,39 @@ def ahead[T](items: Iterator[T], count: int) -> Generator[T]:
         reader.shutdown(wait=False, cancel_futures=True)
 
 
+class _AlsoSetBy(threading.Event):
+    def __init__(self, other: threading.Event | None) -> None:
+        super().__init__()
+        self._other = other
+
+    def is_set(self) -> bool:
+        return super().is_set() or bool(self._other and self._other.is_set())
+
+
+def side_by_side[In, Out](
+    work: Callable[[In, threading.Event], Out],
+    items: Sequence[In],
+    count: int,
+    cancel: threading.Event | None = None,
+) -> Generator[Out]:
+    """Like `map`, on up to `count` threads. An error, or closing it, cancels the other items."""
+    stop = _AlsoSetBy(cancel)
+    if min(count, len(items)) <= 1:
+        yield from (work(item, stop) for item in items)
+        return
+    pool = ThreadPoolExecutor(count, "smartsight-call")
+    try:
+        futures = deque(pool.submit(copy_context().run, work, item, stop) for item in items)
+        while futures:
+            yield futures.popleft().result()
+    finally:
+        stop.set()
+        pool.shutdown(cancel_futures=True)
+
+
 def _after_fork() -> None:
-    for lock in _locks:
-        lock._lock = threading.RLock()
+    for lock in _to_reset:
+        lock.reset()
 
 
 if hasattr(os, "register_at_fork"):

@@ -10,6 +10,7 @@ from smartsight.messages import Message, videos_in
 from smartsight.options import Options
 
 REFUSAL = "I cannot answer that reliably from this video."
+NOT_FOUND = "I found nothing about that in these videos."
 
 
 def is_set(options: Options) -> bool:
@@ -45,12 +46,15 @@ def enforce(answer: Answer, options: Options) -> Answer:
     if answer.accepted is not False or options.on_low_confidence == "flag":
         return answer
     if options.on_low_confidence != "raise":
-        return answer.model_copy(
-            update={"text": REFUSAL, "reasoning": "", "spans": (), "tool_calls": ()}
-        )
+        return withheld(answer)
     # The text stays out of the message, which agents and logs would pass on.
     reasons = " and ".join(_shortfalls(answer.metadata(), options.min_confidence, options.min_tac))
     raise LowConfidenceError(f"The answer was rejected: {reasons}.", answer)
+
+
+def withheld(answer: Answer) -> Answer:
+    update = {"text": REFUSAL, "reasoning": "", "spans": (), "tool_calls": ()}
+    return answer.model_copy(update=update)
 
 
 def is_likely(probability: float | None) -> bool:

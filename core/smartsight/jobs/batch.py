@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterable, Iterator, Sequence
+from threading import Event
 from typing import Any, Unpack
 
 from smartsight.base.files import FilePath
@@ -51,7 +52,7 @@ def run_batch(
     rows = read_rows(questions)
     if not rows:
         raise InputError("The list has no questions.")
-    job = Job(lazy, _ask)
+    job = Job(lazy, _ask, shares_passes=True)
     good_rows = [row for row, _ in rows if isinstance(row, Row)]
     video_digests = job.video_digests(good_rows)
     settings = _settings_digest(lazy)
@@ -85,7 +86,7 @@ def run_batch(
     return ordered
 
 
-def _ask(lazy: LazyEngine, video: Video, row: Row) -> Result:
+def _ask(lazy: LazyEngine, video: Video, row: Row, cancel: Event) -> Result:
     given = lazy.options
     options: dict[str, Any] = dict(given)
     options["seed"] = seed_for(row.id, given)
@@ -93,7 +94,7 @@ def _ask(lazy: LazyEngine, video: Video, row: Row) -> Result:
     # A rejection is a result, not an error.
     if given.on_low_confidence == "raise":
         options["on_low_confidence"] = "abstain"
-    answer = lazy.engine.ask(video, row.question, **options)
+    answer = lazy.engine.ask(video, row.question, cancel=cancel, **options)
     return {"text": answer.text, **answer.metadata(), "batch": {"weights": lazy.engine.fingerprint}}
 
 

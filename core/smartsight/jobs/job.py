@@ -3,13 +3,14 @@
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple, Protocol
 
 from smartsight.base.control import Control
 from smartsight.base.runner import OnCount, Runner
-from smartsight.base.threads import ahead
+from smartsight.base.threads import ahead, side_by_side
 from smartsight.errors import LoadError, VideoError, cause_of
 from smartsight.jobs.engines import LazyEngine
 from smartsight.media import Video
@@ -44,7 +45,8 @@ class Job[Q: Question, R]:
     """`ask` answers one question. A row that fails gives its error's text, and the job goes on."""
 
     lazy: LazyEngine
-    ask: Callable[[LazyEngine, Video, Q], R]
+    ask: Callable[[LazyEngine, Video, Q, threading.Event], R]
+    shares_passes: bool = False  # which is faster, and rounds by whichever rows run together
     reads_ahead = True  # tells a runner to pass several groups at a time
 
     def video_digests(self, questions: Iterable[Q]) -> dict[str, str]:
@@ -67,6 +69,10 @@ class Job[Q: Question, R]:
         """Answer each group while the next video is read. This may run in another process."""
         engine = self.lazy.engine
         cancel = threading.Event()
+        # A row's time limit is its own, and must not be spent on its neighbours.
+        count = (
+            engine.calls_at_once if self.shares_passes and not self.lazy.options.timeout_s else 1
+        )
 
         @lru_cache(maxsize=1)  # a URL's ranges follow one another, and share one download
         def whole(source: str) -> Video:
@@ -81,14 +87,15 @@ class Job[Q: Question, R]:
 
         try:
             for group, video in ahead(map(read, groups), 1):
-                for question in group:
-                    yield question, video if isinstance(video, str) else self._ask(video, question)
+                asking = side_by_side(partial(self._ask, video), group, count)
+                with closing(asking) as outcomes:
+                    yield from zip(group, outcomes, strict=True)
         finally:
             cancel.set()
 
-    def _ask(self, video: Video, question: Q) -> R | str:
+    def _ask(self, video: Video | str, question: Q, cancel: threading.Event) -> R | str:
         try:
-            return self.ask(self.lazy, video, question)
+            return video if isinstance(video, str) else self.ask(self.lazy, video, question, cancel)
         except LoadError:  # an auxiliary model is missing, so every row would fail
             raise
         except Exception as error:

@@ -3,13 +3,13 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from smartsight.engine import SmartSight
+from smartsight.calls import Engine
 from smartsight.language import replies, words
 from smartsight.media import Video
 
 
 def chance_of(
-    engine: SmartSight,
+    engine: Engine,
     videos: Sequence[Video],
     question: str,
     answer: str,
@@ -30,7 +30,7 @@ def chance_of(
 
 
 def _chance_of_claim(
-    engine: SmartSight, videos: Sequence[Video], claim: str, options: Mapping[str, Any]
+    engine: Engine, videos: Sequence[Video], claim: str, options: Mapping[str, Any]
 ) -> float:
     by_video = (engine.verify(video, claim, **options).answer.spans for video in videos)
     best: list[float] = [max(s.confidence for s in spans) for spans in zip(*by_video, strict=True)]

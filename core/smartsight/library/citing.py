@@ -15,7 +15,6 @@ from smartsight.messages import Message
 from smartsight.models.intent import Intent
 from smartsight.options import Request, SourceOptions
 
-NOT_FOUND = "I found nothing about that in these videos."
 ON_LOW_CONFIDENCE = "abstain"  # the default, since a library often has no answer
 _RIVAL_SHARE = 0.8  # of the best relevance: a range this close may be the one that was meant
 _UNSURE_UP_TO = 4 / 3  # times `min_relevance`: below this, a match may be an accident
@@ -173,7 +172,7 @@ class LibraryQuestion:
 
     def _not_found(self) -> Cited:
         answer = Answer(
-            text=NOT_FOUND,
+            text=gate.NOT_FOUND,
             tac=None,
             seed=self._options.seed or 0,
             finish_reason="stop",

@@ -18,9 +18,9 @@ from smartsight.library.store import Entry, Store
 from smartsight.media import Video
 from smartsight.media.catalog import VIDEO_SUFFIXES, files_under
 from smartsight.media.sidecars import SUBTITLE_SUFFIXES, Sidecars
+from smartsight.media.subtitle_files import UnusedSubtitlesError, choose_sidecar
 from smartsight.models.auxiliary import IndexModels
 from smartsight.options import IndexOptions
-from smartsight.timeline.transcript import UnusedSubtitlesError, choose_sidecar
 
 
 @dataclass

@@ -9,7 +9,7 @@ from smartsight.answer import Streamed
 from smartsight.base.files import PATH_TYPES, FilePath
 from smartsight.base.runner import OnCount, Runner, run_here
 from smartsight.base.workers import Workers
-from smartsight.engine import SmartSight
+from smartsight.calls import Engine
 from smartsight.errors import InputError, ModelError, StoreError
 from smartsight.keywords import AsyncLibraryKeywords, IndexKeywords, LibraryKeywords
 from smartsight.library.citing import Cited, LibraryQuestion
@@ -25,7 +25,7 @@ from smartsight.models.loading import canonical_name
 from smartsight.options import DEFAULT_ENCODER, IndexOptions, SourceOptions
 from smartsight.timeline import vectors
 
-Engine = SmartSight | Callable[[], SmartSight]
+EngineOrMaker = Engine | Callable[[], Engine]
 
 
 class Library:
@@ -134,7 +134,7 @@ class Library:
     def ask(
         self,
         question: str,
-        engine: Engine,
+        engine: EngineOrMaker,
         *,
         where: Where | None = None,
         **options: Unpack[LibraryKeywords],
@@ -160,7 +160,7 @@ class Library:
     def stream(
         self,
         question: str,
-        engine: Engine,
+        engine: EngineOrMaker,
         *,
         where: Where | None = None,
         **options: Unpack[LibraryKeywords],
@@ -171,7 +171,7 @@ class Library:
     async def aask(
         self,
         question: str,
-        engine: Engine,
+        engine: EngineOrMaker,
         *,
         where: Where | None = None,
         **options: Unpack[AsyncLibraryKeywords],
@@ -197,15 +197,15 @@ class Library:
         self.close()
 
     def _question(
-        self, question: str, engine: Engine, where: Where | None, options: Mapping[str, Any]
+        self, question: str, engine: EngineOrMaker, where: Where | None, options: Mapping[str, Any]
     ) -> LibraryQuestion:
-        if not isinstance(engine, SmartSight) and not callable(engine):
+        if not isinstance(engine, Engine) and not callable(engine):
             raise InputError(f"engine must be a SmartSight, not {type(engine).__name__}.")
         given = dict(options)
         sources = SourceOptions.take(given)
-        if isinstance(engine, SmartSight):
+        if isinstance(engine, Engine):
             given = engine.options.model_dump(exclude_unset=True) | given
-        get_engine: Any = (lambda: engine) if isinstance(engine, SmartSight) else engine
+        get_engine: Any = (lambda: engine) if isinstance(engine, Engine) else engine
         # The hits are not spread out, because neighbours join into one range.
         hits = self.search(question, sources.similarity_top_k, where, spread=False)
         return LibraryQuestion(question, hits, sources, get_engine, given, self._models.intent)

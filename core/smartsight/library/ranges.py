@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
+from typing import Any
 
 import numpy as np
 
@@ -20,6 +21,10 @@ class Hit:
     segment: Segment
     relevance: float  # from 0 to 1, by its frames or its text
 
+    def metadata(self) -> dict[str, Any]:
+        texts = {"text": self.segment.text, "screen": self.segment.screen}
+        return {**self.segment.citation(), "relevance": self.relevance, **texts}
+
 
 @dataclass(frozen=True)
 class Range:
@@ -33,7 +38,7 @@ class Range:
 
     @property
     def segment(self) -> Segment:
-        text, screen = ("\n".join(cue.text for cue in cues) for cues in self._words())
+        text, screen = ("\n".join(cue.text for cue in cues or ()) for cues in self._words())
         end_s = max(hit.segment.end_s for hit in self.hits)
         return replace(self.hits[0].segment, end_s=end_s, text=text, screen=screen)
 

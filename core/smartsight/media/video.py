@@ -48,7 +48,7 @@ class Words(NamedTuple):
     """What is said and what is written on screen."""
 
     speech: Sequence[Cue]
-    screen: Sequence[Cue]
+    screen: Sequence[Cue] | None  # None if it has still to be read
 
 
 class Video(Medium):

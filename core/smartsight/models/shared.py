@@ -12,7 +12,6 @@ from llguidance import LLTokenizer
 
 from smartsight.base.cache import ByteCache
 from smartsight.base.control import Control
-from smartsight.base.threads import Lock
 from smartsight.errors import InputError
 from smartsight.models import loading
 from smartsight.models.auxiliary import AuxiliaryModels
@@ -23,6 +22,7 @@ from smartsight.options import LoadOptions
 from smartsight.runtime import attention
 from smartsight.runtime.backends import BACKENDS, Rounding, backend_for, choose_device, choose_dtype
 from smartsight.runtime.decoder import Decoder
+from smartsight.runtime.turns import Turns
 
 _loaded: WeakValueDictionary[tuple[object, ...], SharedModel] = WeakValueDictionary()
 
@@ -39,7 +39,6 @@ class SharedModel:
         self.quantize = options.quantize
         self.is_exact = rounding is Rounding.NONE
         self.auxiliary = AuxiliaryModels(str(model.device), options.local_files_only, rounding)
-        self.lock = Lock()
         self._caches: WeakValueDictionary[int, ByteCache] = WeakValueDictionary()
 
     @cached_property
@@ -58,7 +57,10 @@ class SharedModel:
 
 
 class ModelLock:
-    """One call's sole use of the model and its tokenizer, for the length of a `with` block."""
+    """A call's use of the model and its tokenizer, for the length of a `with` block.
+
+    Other calls run only where this one gives way; see `runtime/turns.py`.
+    """
 
     def __init__(self, shared: SharedModel, control: Control) -> None:
         self._shared = shared
@@ -66,10 +68,7 @@ class ModelLock:
         self._held = ExitStack()
 
     def __enter__(self) -> Self:
-        with ExitStack() as stack:
-            stack.enter_context(self._shared.lock.held(self._control))
-            stack.enter_context(self._shared.backend.active())
-            self._held = stack.pop_all()
+        self._take(is_resuming=False)
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -80,7 +79,13 @@ class ModelLock:
         """Let other calls have the model while this one waits for its reader or a download."""
         self._held.close()
         yield
-        self.__enter__()
+        self._take(is_resuming=True)
+
+    def _take(self, is_resuming: bool) -> None:
+        with ExitStack() as stack:
+            stack.enter_context(self._shared.decoder.turns.taken(self._control, is_resuming))
+            stack.enter_context(self._shared.backend.active())
+            self._held = stack.pop_all()
 
 
 def share(
@@ -127,5 +132,6 @@ def _prepare(model: VideoModel, options: LoadOptions, is_borrowed: bool = False)
         model.family.decoder_inputs,
         tuple(model.stop_token_ids),
         model.repetition_penalty,
+        Turns(backend.calls_at_once),
     )
     return SharedModel(model, decoder, options, rounding)

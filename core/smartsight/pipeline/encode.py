@@ -35,8 +35,10 @@ def encode(call: Call, evidence: Sequence[Shown]) -> Context:
     check_fits(model, build_prompt(model, longest_prompt(call), layouts), layouts)
     media = []
     for shown, (layout, inputs) in zip(evidence, laid_out, strict=True):
-        encoded = features.cached(call.cache, shown.digest) or _encode(call, shown, layout, inputs)
-        features.store(call.cache, encoded)
+        with call.shared.decoder.turns.claimed(shown.digest):
+            encoded = features.cached(call.cache, shown.digest)
+            encoded = encoded or _encode(call, shown, layout, inputs)
+            features.store(call.cache, encoded)
         media.append(encoded)
         shown.pixels = None  # they can take hundreds of megabytes
     return Context(call, media, grammar)
@@ -75,6 +77,7 @@ def _encode_video(
     batches = list(_batches(missing, backend.encoder_steps))
     if batches:
         call.control.checkpoint("encoding", 0, layout.steps)
+        call.shared.decoder.turns.give_way()
     outputs = backend.map(partial(model.family.encode, model.network, inputs), batches)
     for steps, output in zip(batches, outputs, strict=True):
         step_sizes = [sizes[step] for step in steps]
@@ -82,6 +85,7 @@ def _encode_video(
         for step, part in zip(steps, parts, strict=True):
             call.cache.put(keys[step], part.clone())  # a view would keep its whole batch alive
         call.control.checkpoint("encoding", steps.stop, layout.steps)
+        call.shared.decoder.turns.give_way()
     embeddings = features.joined(call.cache, keys)[:, : model.text_config.hidden_size]
     patches = embeddings.cpu()[layout.patches].float().numpy()
     return EncodedVideo(

@@ -26,7 +26,7 @@ _SETTINGS: dict[Stage, str] = {
 
 
 def retry_if_out_of_memory[T](steps: Callable[[Call], Generator[T]], call: Call) -> Generator[T]:
-    """Drop what is cached and start again with the same seed. If that fails, say what to lower."""
+    """Drop what is cached and start again, alone, with the same seed. Then say what to lower."""
     for _ in range(2):
         try:
             yield from steps(call)
@@ -35,6 +35,7 @@ def retry_if_out_of_memory[T](steps: Callable[[Call], Generator[T]], call: Call)
             if not _is_out_of_memory(error):
                 raise
         # Outside the handler, whose traceback holds the failed try's tensors.
+        call.control.needs_all_memory = True
         with call.model_lock:
             call.cache.release()
             call.shared.drop_caches()

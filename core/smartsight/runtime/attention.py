@@ -14,6 +14,7 @@ from transformers import AttentionInterface
 
 from smartsight.errors import UnsupportedModelError
 from smartsight.runtime.backends import Backend
+from smartsight.runtime.packing import Attend
 
 _NAME = "smartsight"
 
@@ -26,7 +27,7 @@ class PrefillAttention:
 
     def __init__(self, backend: Backend, past: Sequence[Tensor], new: Tensor) -> None:
         self.backend = backend
-        self.last_rows: list[Tensor] = []  # for each layer, the last token's attention
+        self.last_rows: dict[int, Tensor] = {}  # for each layer, the last token's attention
         self._past = past
         self._new = new
 
@@ -38,7 +39,7 @@ class PrefillAttention:
         keys, values = torch.cat([run[layer] for run in (*self._past, self._new)], dim=2)
         last_query = query[0, :, -1].unflatten(0, (len(keys), -1))  # [H, G, D]
         scores = last_query.float() @ keys.float().mT * scale
-        self.last_rows.append(scores.softmax(-1).mean((0, 1)))
+        self.last_rows[layer] = scores.softmax(-1).mean((0, 1))
         return self.backend.attend_causally(query, keys[None], values[None], scale).transpose(1, 2)
 
 
@@ -88,7 +89,7 @@ class StepAttention:
         self._index = index.expand(rows, heads, 1, size)
         later = torch.arange(length, device=suffix.device) > index
         self._suffix_bias = suffix.new_zeros(later.shape).masked_fill_(later, -torch.inf)
-        self._shares: list[Tensor] = []  # for each layer: [B + 1, H, R * G]
+        self._shares: dict[int, Tensor] = {}  # for each layer: [B + 1, H, R * G]
 
     def __call__(
         self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float
@@ -106,7 +107,7 @@ class StepAttention:
 
         lse = torch.cat([shared_lse, _rows_as_queries(suffix_lse)])
         share = lse.add_(self._block_bias).softmax(0)
-        self._shares.append(share)
+        self._shares[layer] = share
         output = (torch.cat([shared, _rows_as_queries(suffix)]) * share.unsqueeze(3)).sum(0)
         if rows > 1:
             output = output.unflatten(1, (rows, -1)).transpose(0, 1)
@@ -114,7 +115,8 @@ class StepAttention:
 
     def mean_share(self, rows: int) -> Tensor:
         """Attention [R, B + 1] to each block and, last, the suffix, over heads and layers."""
-        return torch.unflatten(torch.stack(self._shares), 3, (rows, -1)).mean((0, 2, 4)).T
+        shares = torch.stack([*self._shares.values()])
+        return torch.unflatten(shares, 3, (rows, -1)).mean((0, 2, 4)).T
 
 
 def _rows_as_queries(x: Tensor) -> Tensor:
@@ -140,7 +142,7 @@ def _dispatch(
     attention_mask: None,
     *,
     scaling: float,
-    attend: PrefillAttention | BranchAttention | StepAttention,
+    attend: Attend,
     **others: Any,
 ) -> tuple[Tensor, None]:
     if unknown := [name for name in ("softcap", "s_aux") if others.get(name) is not None]:

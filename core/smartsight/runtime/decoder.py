@@ -1,6 +1,6 @@
 """A language model that is ready to prefill and to step."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,6 +8,11 @@ import torch
 from torch import Tensor
 
 from smartsight.runtime.backends import Backend
+from smartsight.runtime.packing import Attend, Pass, PausingAttention, run_packed
+from smartsight.runtime.turns import Turns
+
+# A longer run is bound by arithmetic, so it gains nothing by sharing, and would delay the others.
+_MOST_SHARED_TOKENS = 96
 
 
 @dataclass(frozen=True)
@@ -19,19 +24,42 @@ class Decoder:
     extra_inputs: Callable[[Tensor, Tensor, int], dict[str, Any]]
     stop_ids: tuple[int, ...]
     repetition_penalty: float
+    turns: Turns
     # Workspaces that hold captured steps, by their shape, for later calls to take over.
     idle_workspaces: dict[tuple[int, int], Any] = field(default_factory=dict)
 
-    def step(self, token_ids: Tensor, positions: Tensor, attend: Callable[..., Tensor]) -> Tensor:
+    def step(self, token_ids: Tensor, positions: Tensor, attend: Attend) -> Tensor:
         """The logits [R, V] that follow one new token in each of R rows."""
-        hidden = self.network.get_decoder()(
-            input_ids=token_ids[:, None],
-            position_ids=positions[:, None],
-            use_cache=False,
-            attend=attend,
-        ).last_hidden_state
-        return self.logits(hidden[:, 0])
+        step = Pass(self.embed(token_ids[:, None]), positions[:, None], attend, gives_logits=True)
+        logits = self.turns.together(step, self._run_packed)
+        return self.logits(self._run(step)[:, 0]) if logits is None else logits
+
+    def read(self, embeddings: Tensor, positions: Tensor, attend: Attend, **extra: Any) -> Tensor:
+        """The hidden states [N, W] of a run of tokens, given as embeddings [N, W]."""
+        run = Pass(embeddings[None], positions.to(self.backend.device), attend)
+        is_short = len(embeddings) <= _MOST_SHARED_TOKENS and not extra
+        if is_short and (hidden := self.turns.together(run, self._run_packed)) is not None:
+            return hidden
+        pausing = PausingAttention(attend, self.turns.give_way)
+        return self._run(run._replace(attend=pausing), **extra)[0]
+
+    def embed(self, token_ids: Tensor) -> Tensor:
+        embeddings: Tensor = self.network.get_input_embeddings()(token_ids.to(self.backend.device))
+        return embeddings
 
     def logits(self, hidden: Tensor) -> Tensor:
         logits: Tensor = self.network.get_output_embeddings()(hidden)
         return logits.to(self.backend.device, torch.float32)
+
+    def _run(self, alone: Pass, **extra: Any) -> Tensor:
+        hidden: Tensor = self.network.get_decoder()(
+            inputs_embeds=alone.embeddings,
+            position_ids=alone.positions,
+            use_cache=False,
+            attend=alone.attend,
+            **extra,
+        ).last_hidden_state
+        return hidden
+
+    def _run_packed(self, passes: Sequence[Pass]) -> list[Tensor]:
+        return run_packed(self.network.get_decoder(), self.logits, passes)

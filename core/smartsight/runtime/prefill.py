@@ -96,7 +96,6 @@ def next_logits(
 ) -> Tensor:
     """The logits [N, V] after prompts that differ only in their tails, which run as one batch."""
     start = max(int(slots[-1]) + 1 for slots in prompts[0].slots)
-    device = decoder.backend.device
     together = decoder.backend.prefill_tokens // (max(map(len, prompts)) - start)
     if together < 2:
         return torch.cat([prefill(decoder, one, media, cache, control).logits for one in prompts])
@@ -106,12 +105,11 @@ def next_logits(
         control.checkpoint("prefilling", start, len(prompts[first]))
         batch = prompts[first : first + together]
         lengths = [len(prompt) - start for prompt in batch]
-        hidden = decoder.network.get_decoder()(
-            input_ids=torch.cat([prompt.token_ids[start:] for prompt in batch])[None].to(device),
-            position_ids=torch.cat([p.positions[..., start:] for p in batch], -1).to(device),
-            use_cache=False,
-            attend=BranchAttention(decoder.backend, [state.kv for state in states], lengths),
-        ).last_hidden_state[0]
+        hidden = decoder.read(
+            decoder.embed(torch.cat([prompt.token_ids[start:] for prompt in batch])),
+            torch.cat([prompt.positions[..., start:] for prompt in batch], -1),
+            BranchAttention(decoder.backend, [state.kv for state in states], lengths),
+        )
         last = _finite(hidden[[end - 1 for end in accumulate(lengths)]], decoder)
         logits.append(decoder.logits(last))
     return torch.cat(logits)
@@ -154,15 +152,16 @@ def _runs(
     cached_tokens = 0
     for start, end in pairwise([0, *sorted(int(slots[-1]) + 1 for slots in prompt.slots)]):
         key = _key(identities, start, end)
-        if stored := cache.get(key):
-            states.append(stored.state)
-            cached_tokens += end - start
-            continue
-        known = _earlier_turn(cache, key, identities[start : end - 1])
-        cached_tokens += known.tokens if known else 0
-        state, _, _ = _compute(decoder, prompt, media, states, known, end, control)
-        states.append(state)
-        cache.put(key, _Stored(identities[start:end].clone(), state))
+        with decoder.turns.claimed(key):
+            if stored := cache.get(key):
+                states.append(stored.state)
+                cached_tokens += end - start
+                continue
+            known = _earlier_turn(cache, key, identities[start : end - 1])
+            cached_tokens += known.tokens if known else 0
+            state, _, _ = _compute(decoder, prompt, media, states, known, end, control)
+            states.append(state)
+            cache.put(key, _Stored(identities[start:end].clone(), state))
     return states, cached_tokens
 
 
@@ -213,15 +212,11 @@ def _compute(
         last = min(first + backend.prefill_tokens, end)
         before = [*(state.kv for state in past), kv[..., : first - start, :]]
         attend = PrefillAttention(backend, before, kv[..., first - start : last - start, :])
-        hidden = decoder.network.get_decoder()(
-            **_embed(decoder, prompt, media, first, last),
-            position_ids=prompt.positions[..., first:last].to(backend.device),
-            use_cache=False,
-            attend=attend,
-        ).last_hidden_state[0]
+        embeddings, extra = _embed(decoder, prompt, media, first, last)
+        hidden = decoder.read(embeddings, prompt.positions[..., first:last], attend, **extra)
         endings.append(hidden[-1 - prompt.reply_tokens :].clone())
     _finite(hidden[-1], decoder)
-    return State(kv), torch.cat(endings), torch.stack(attend.last_rows).mean(0)
+    return State(kv), torch.cat(endings), torch.stack([*attend.last_rows.values()]).mean(0)
 
 
 def _finite(hidden: Tensor, decoder: Decoder) -> Tensor:
@@ -233,16 +228,16 @@ def _finite(hidden: Tensor, decoder: Decoder) -> Tensor:
 
 def _embed(
     decoder: Decoder, prompt: Prompt, media: Sequence[Features], first: int, last: int
-) -> dict[str, Any]:
+) -> tuple[Tensor, dict[str, Any]]:
     """The language model's inputs for these tokens, which hold slots of one run at most."""
     device = decoder.backend.device
-    embeddings = decoder.network.get_input_embeddings()(prompt.token_ids[first:last].to(device))
-    inputs = {"inputs_embeds": embeddings[None]}
+    embeddings = decoder.embed(prompt.token_ids[first:last])
+    extra: dict[str, Any] = {}
     width = embeddings.shape[1]
     for (_, values), slots in zip(media, prompt.slots, strict=True):
         low, high = torch.searchsorted(slots, torch.tensor([first, last])).tolist()
         if low < high:
             is_slot = torch.isin(torch.arange(first, last), slots).to(device)
             embeddings[is_slot] = values[low:high, :width]
-            inputs |= decoder.extra_inputs(is_slot, values[low:high, width:], width)
-    return inputs
+            extra |= decoder.extra_inputs(is_slot, values[low:high, width:], width)
+    return embeddings, extra

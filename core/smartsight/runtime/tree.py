@@ -106,7 +106,7 @@ class _TreeAttention:
         self._mixed_by_row = self._mixed.view(heads, rows, group, size).transpose(0, 1)
         self._output = torch.empty(rows, heads, group, size)
         self._output_as_tokens = self._output.view(rows, 1, query_heads, size)
-        self._total = torch.zeros(heads, rows * group, slots)
+        self._total = torch.empty(heads, rows * group, slots)
         self._shape = heads, rows, group, slots
 
     def __call__(
@@ -118,7 +118,10 @@ class _TreeAttention:
         self._queries_by_row.copy_(query.view_as(self._output))
         scores = torch.baddbmm(self._bias, self._queries, self._keys[layer], alpha=scale)
         weights = scores.softmax(2)
-        self._total.add_(weights)
+        if layer:
+            self._total.add_(weights)
+        else:
+            self._total.copy_(weights)
         torch.bmm(weights, self._values[layer], out=self._mixed)
         self._output.copy_(self._mixed_by_row)
         return self._output_as_tokens

@@ -9,9 +9,8 @@ import numpy as np
 from smartsight.base.cache import CallCache
 from smartsight.base.control import Control
 from smartsight.base.threads import result_of
-from smartsight.errors import VideoError
 from smartsight.media import Video
-from smartsight.media.sidecars import sidecars_of
+from smartsight.media.subtitle_files import UnusedSubtitlesError, choose_sidecar, readable_sidecars
 from smartsight.media.subtitles import Cue
 from smartsight.models.auxiliary import AuxiliaryModels
 from smartsight.models.image_text import ImageTextEncoder
@@ -21,12 +20,7 @@ from smartsight.timeline import vectors
 from smartsight.timeline.lines import Lines, Passage, Source, lines_of
 from smartsight.timeline.saved import SavedParts
 from smartsight.timeline.screen import screen_text
-from smartsight.timeline.transcript import (
-    UnusedSubtitlesError,
-    choose_sidecar,
-    may_have_speech,
-    transcript,
-)
+from smartsight.timeline.transcript import may_have_speech, transcript
 from smartsight.timeline.windows import Shots, Window, find_shots
 
 SOURCES: tuple[Source, ...] = "speech", "screen"
@@ -75,8 +69,8 @@ class Timeline:
 
     def lines(self, source: Source) -> Lines:
         options = self._options
-        if (known := self.video.words) is not None:
-            cues = tuple(getattr(known, source))
+        if (known := getattr(self.video.words, source, None)) is not None:
+            cues = tuple(known)
             return self._lines(source, cues, lambda: list(cues))
         if source == "screen":
             return self._lines(source, (options.screen_text, self._encoder), self._screen_text)
@@ -134,20 +128,8 @@ class Timeline:
         return screen_text(self.video, spans_s, result_of(reader, self._control), self._control)
 
     def _sidecars(self) -> list[Path]:
-        """The subtitle files beside it, without any that is a link out of `media_root`."""
-        if not isinstance(self.video.source, Path):
-            return []
-        try:
-            return list(filter(self._may_read, sidecars_of(self.video.source)))
-        except OSError:  # a folder may let a file be read, and not be listed
-            return []
-
-    def _may_read(self, path: Path) -> bool:
-        try:
-            Video(path).fetched(self._options)
-        except VideoError:
-            return False
-        return path.is_file()
+        source = self.video.source
+        return readable_sidecars(source, self._options) if isinstance(source, Path) else []
 
     def _part[Part: (Shots, Lines)](
         self, kind: type[Part], settings: Hashable, build: Callable[[], Part]
@@ -157,14 +139,15 @@ class Timeline:
         folder = self._options.timeline_cache
         is_local = isinstance(self.video.source, Path) and self.video.words is None
         saved = SavedParts(folder) if folder and is_local else None
-        part: Part | None = self._cache.get(key)
-        if part is None and saved and (arrays := saved.get(key)):
-            part = kind(**arrays)
-        if part is None:
-            part = build()
-            if saved:
-                saved.put(key, part._asdict())
-        self._cache.put(key, part)
+        with self._cache.shared.lock_for(key).held(self._control):
+            part: Part | None = self._cache.get(key)
+            if part is None and saved and (arrays := saved.get(key)):
+                part = kind(**arrays)
+            if part is None:
+                part = build()
+                if saved:
+                    saved.put(key, part._asdict())
+            self._cache.put(key, part)
         self._used[key] = part
         return part
 

@@ -9,22 +9,19 @@ from pathlib import Path
 import numpy as np
 from av.container import InputContainer
 
-from smartsight.base.clock import clock
 from smartsight.base.control import Control
 from smartsight.base.threads import result_of
-from smartsight.errors import InputError
 from smartsight.media import Video, sound
 from smartsight.media.container import open_container
 from smartsight.media.reader import open_reader
 from smartsight.media.sidecars import is_forced
 from smartsight.media.sources import File, describe, naming_errors
+from smartsight.media.subtitle_files import speech_in
 from smartsight.media.subtitles import (
     Cue,
     Track,
     embedded_tracks,
     is_telemetry,
-    on_video_clock,
-    read_subtitles,
 )
 from smartsight.models.auxiliary import AuxiliaryModels
 from smartsight.options import TextOptions
@@ -32,41 +29,6 @@ from smartsight.options import TextOptions
 # A track with less than this share of another's cues is a forced one that does not say so.
 _FULL_SHARE = 1 / 3
 _SAME_S = 2
-
-
-class UnusedSubtitlesError(InputError):
-    """A subtitle file is well formed, but has nothing that is said in its video."""
-
-
-def speech_in(sidecar: Path, duration_s: float) -> list[Cue]:
-    """A subtitle file's cues, on the clock of a video of this length."""
-    if not (cues := read_subtitles(sidecar)):
-        raise UnusedSubtitlesError("it has no text")
-    if is_telemetry(cues):
-        raise UnusedSubtitlesError("it holds a camera's telemetry, not speech")
-    if not (inside := on_video_clock(cues, duration_s)):
-        first = clock(cues[0].start_s)
-        raise UnusedSubtitlesError(f"its first cue, at {first}, is past the end of its video")
-    return inside
-
-
-def choose_sidecar(
-    video: Path, candidates: Sequence[Path]
-) -> tuple[Path | None, dict[Path, InputError]]:
-    """Return the first file that has the video's speech, and why earlier ones were passed over."""
-    if not candidates:
-        return None, {}
-    with naming_errors("video", describe(video)), open_reader(video, Control(), None) as reader:
-        duration_s = reader.timeline.duration_s
-    problems = {}
-    for sidecar in candidates:
-        try:
-            speech_in(sidecar, duration_s)
-        except InputError as error:
-            problems[sidecar] = error
-        else:
-            return sidecar, problems
-    return None, problems
 
 
 def transcript(

@@ -28,8 +28,7 @@ from qdrant_client import QdrantClient
 
 from helpers.colours import write_colours
 from smartsight import InputError, LowConfidenceError, Message, SmartSight, Video, VideoError
-from smartsight.confidence.gate import REFUSAL
-from smartsight.library.citing import NOT_FOUND
+from smartsight.confidence.gate import NOT_FOUND, REFUSAL
 from smartsight_integrations.llama_index import (
     ConfidenceEvaluator,
     SmartSightLLM,

@@ -2,15 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Literal, Protocol, get_args
+from typing import TYPE_CHECKING, ClassVar, Literal, Protocol, get_args
 
 import numpy as np
 from numpy.typing import NDArray
-from torch import Tensor
 
 from smartsight.errors import InputError
 from smartsight.scoring import Tac
 from smartsight.trace import Kind
+
+if TYPE_CHECKING:  # a server's client reads profiles and answers without PyTorch
+    from torch import Tensor
 
 SubjectKind = Kind | Literal["word"]
 

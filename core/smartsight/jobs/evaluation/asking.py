@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from threading import Event
 from typing import Any
 
 from smartsight.answer import Answer, Candidate
@@ -34,11 +35,11 @@ class Plan:
     tagger: str = DEFAULT_TAGGER
 
 
-def ask(lazy: LazyEngine, video: Video, item: Item, plan: Plan) -> Record:
+def ask(lazy: LazyEngine, video: Video, item: Item, cancel: Event, plan: Plan) -> Record:
     engine = lazy.engine
     grader = Grader(item, plan.tagger)
     seed = seed_for(item.id, engine.options)
-    options: dict[str, Any] = {"seed": seed, "on_low_confidence": "flag"}
+    options: dict[str, Any] = {"seed": seed, "on_low_confidence": "flag", "cancel": cancel}
     options["max_new_tokens"] = item.max_new_tokens or engine.options.max_new_tokens
     shown: list[Video | Image] = [video]
     if item.last_frame:

@@ -50,6 +50,11 @@ class Backend:
         """Most CPUs emulate bfloat16, eight times slower than they run float32."""
         return torch.float32
 
+    @property
+    def calls_at_once(self) -> int:
+        """A captured step has room for one call's rows, and a hook may not be safe to interrupt."""
+        return 8 if self.is_stock and not self.captures_steps else 1
+
     def works(self) -> bool:
         """Whether this PyTorch has the back end's attention for this device and precision."""
         heads = torch.zeros(1, 1, 32, 64, dtype=self.dtype, device=self.device)
