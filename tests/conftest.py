@@ -6,6 +6,8 @@ Those named after a framework are under `integrations`, where they shadow no imp
 
 import os
 import runpy
+import shutil
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
@@ -23,8 +25,20 @@ from smartsight.confidence.assess import assess
 from smartsight.confidence.profile import Formula, Profile, Term, general
 from smartsight.models.auxiliary import AuxiliaryModels
 from smartsight.runtime.sampling import Sampler
+from smartsight_integrations.remote import RemoteEngine
 
 ROOT = Path(__file__).parent.parent
+
+
+def pytest_collection_modifyitems(items):
+    """A test is run on a server only if it uses the engine, and not the engine's own profile."""
+
+    def is_pointless(item):
+        names = set(item.fixturenames)
+        is_served = getattr(item, "callspec", None) and item.callspec.params.get("engine_place")
+        return is_served == "served" and ("engine" not in names or "profile" in names)
+
+    items[:] = [item for item in items if not is_pointless(item)]
 
 
 def pytest_runtest_setup(item):
@@ -189,10 +203,20 @@ def family_engine(checkpoint, engine_selection):
     return tiny_engine(checkpoint, engine_selection)
 
 
+@pytest.fixture(params=["here", "served"])
+def engine_place(request):
+    return request.param
+
+
 @pytest.fixture
-def engine(checkpoints, engine_selection):
-    """One tiny engine, for what does not depend on the family."""
-    return tiny_engine(checkpoints["qwen"], engine_selection)
+def engine(checkpoints, engine_selection, request):
+    """One tiny engine, for what does not depend on the family. See `here_and_on_a_server`."""
+    engine = tiny_engine(checkpoints["qwen"], engine_selection)
+    callspec = getattr(request.node, "callspec", None)
+    if not callspec or callspec.params.get("engine_place") != "served":
+        return engine
+    address = request.getfixturevalue("serve")(engine)
+    return RemoteEngine(address, **engine.options.model_dump(exclude_unset=True))
 
 
 @pytest.fixture(scope="session")
@@ -204,6 +228,33 @@ def clip(tmp_path_factory):
 def server():
     with serving() as running:
         yield running
+
+
+@pytest.fixture
+def serve():
+    """Starts `smartsight serve` on an engine, and gives its address."""
+    from helpers.serving import served
+
+    with ExitStack() as stack:
+        yield lambda engine, **settings: stack.enter_context(served(engine, **settings))
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from selenium import webdriver
+
+    paths = shutil.which("chromium"), shutil.which("chromedriver")
+    if not all(paths):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs chromium and chromedriver")
+    options = webdriver.ChromeOptions()
+    options.binary_location = paths[0]
+    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking"
+    flags += " disable-component-update disable-sync" + " no-sandbox" * (os.geteuid() == 0)
+    for flag in flags.split():
+        options.add_argument(f"--{flag}")
+    options.add_argument("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
+    with webdriver.Chrome(options, webdriver.ChromeService(paths[1])) as driver:
+        yield driver
 
 
 @pytest.fixture

@@ -16,13 +16,15 @@ from smartsight_integrations.cli.status import OK, REJECTED
 from smartsight_integrations.cli.video import (
     add_video_flags,
     check_report,
+    engine_for,
     evidence_lines,
     open_video,
     write_report,
 )
 
 if TYPE_CHECKING:
-    from smartsight import Answer, SmartSight
+    from smartsight import Answer
+    from smartsight.calls import Engine
 
 _Outcome = tuple["Answer", dict[str, Any], list[str]]  # with its metadata and its sources
 
@@ -51,10 +53,8 @@ def run(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> int:
     if not arguments.store and (names := flags.given_options(arguments, SourceOptions)):
         parser.error(f"--{next(iter(names)).replace('_', '-')} goes with --store")
     check_report(report := arguments.report)
-    from smartsight_integrations.cli.progress import load_engine
-
-    options = flags.engine_options(arguments)
-    get_engine = cache(partial(load_engine, arguments.model, options, arguments.quiet))
+    flags.engine_options(arguments)  # a bad one is reported before anything is read
+    get_engine = cache(partial(engine_for, arguments))
     try:
         ask = _ask_library if arguments.store else _ask_video
         answer, metadata, sources = ask(arguments, get_engine)
@@ -69,7 +69,7 @@ def run(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> int:
     return REJECTED if answer.accepted is False else OK
 
 
-def _ask_video(arguments: argparse.Namespace, get_engine: Callable[[], SmartSight]) -> _Outcome:
+def _ask_video(arguments: argparse.Namespace, get_engine: Callable[[], Engine]) -> _Outcome:
     from smartsight_integrations.cli.progress import showing_progress
 
     video = open_video(arguments)
@@ -79,7 +79,7 @@ def _ask_video(arguments: argparse.Namespace, get_engine: Callable[[], SmartSigh
     return answer, answer.metadata(), evidence_lines(answer)
 
 
-def _ask_library(arguments: argparse.Namespace, get_engine: Callable[[], SmartSight]) -> _Outcome:
+def _ask_library(arguments: argparse.Namespace, get_engine: Callable[[], Engine]) -> _Outcome:
     from smartsight_integrations.cli.progress import showing_progress
 
     options = flags.given_options(arguments, SourceOptions)

@@ -50,10 +50,10 @@ def run_summarize(arguments: argparse.Namespace) -> int:
 
 
 def _call(method: str, arguments: argparse.Namespace, *texts: str) -> Any:
-    options = flags.engine_options(arguments)
+    flags.engine_options(arguments)  # a bad one is reported before anything is read
     source = video.open_video(arguments)
-    from smartsight_integrations.cli.progress import load_engine, showing_progress
+    from smartsight_integrations.cli.progress import showing_progress
 
-    engine = load_engine(arguments.model, options, arguments.quiet)
+    engine = video.engine_for(arguments)
     with showing_progress(arguments.quiet) as show:
         return getattr(engine, method)(source, *texts, on_progress=show)

@@ -11,6 +11,10 @@ def add_quiet_flag(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--quiet", action="store_true", help="show no progress")
 
 
+def add_server_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--server", metavar="URL", help="use the model of this `smartsight serve`")
+
+
 def add_engine_flags(parser: argparse.ArgumentParser) -> None:
     add_quiet_flag(parser)
     add_flags(parser, "model", LoadOptions).add_argument(

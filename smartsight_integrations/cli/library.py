@@ -68,8 +68,7 @@ def run_search(arguments: argparse.Namespace) -> int:
     for hit in open_library(arguments).search(arguments.query, arguments.count):
         shot = hit.segment
         if arguments.json:
-            texts = {"text": shot.text, "screen": shot.screen}
-            print(json.dumps({**shot.citation(), "relevance": hit.relevance, **texts}))
+            print(json.dumps(hit.metadata()))
         else:
             said = f"  {' '.join(shot.all_text.split())[:100]}".rstrip()
             print(f"{hit.relevance:.2f}  {shot.file_path}, {shot.times}{said}")

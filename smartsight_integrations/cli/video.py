@@ -13,6 +13,7 @@ from smartsight_integrations.cli import flags
 
 if TYPE_CHECKING:
     from smartsight import Answer, Video
+    from smartsight.calls import Engine
 
 _EVIDENCE_SHOWN = 3
 
@@ -25,7 +26,19 @@ def add_video_flags(parser: argparse.ArgumentParser, has_report: bool) -> None:
         parser.add_argument(
             "--report", type=Path, metavar="FILE", help="write a page that shows why"
         )
+    flags.add_server_flag(parser)
     flags.add_engine_flags(parser)
+
+
+def engine_for(arguments: argparse.Namespace) -> Engine:
+    from smartsight_integrations.cli.progress import load_engine
+
+    options = flags.engine_options(arguments)
+    if arguments.server:
+        from smartsight_integrations.remote import RemoteEngine
+
+        return RemoteEngine(arguments.server, **options)
+    return load_engine(arguments.model, options, arguments.quiet)
 
 
 def open_video(arguments: argparse.Namespace) -> Video:

@@ -5,4 +5,6 @@ import sys
 import pytest
 
 under_both_selections = pytest.mark.parametrize("engine_selection", ["tac", "auto"])
+here_and_on_a_server = pytest.mark.usefixtures("engine_place")
+only_here = pytest.mark.parametrize("engine_place", ["here"])
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's limits and devices")

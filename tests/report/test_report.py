@@ -1,32 +1,12 @@
 """The page, as Chromium shows it."""
 
-import os
-import shutil
-
 import pytest
-from selenium import webdriver
 
 from helpers import clips
 from smartsight import Message
 from smartsight_integrations.cli import main
 
 MARKUP = '</title><img src=x onerror="document.title=1"><b>&amp;{{ 7 * 7 }}'
-
-
-@pytest.fixture(scope="module")
-def browser():
-    paths = shutil.which("chromium"), shutil.which("chromedriver")
-    if not all(paths):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs chromium and chromedriver")
-    options = webdriver.ChromeOptions()
-    options.binary_location = paths[0]
-    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking"
-    flags += " disable-component-update disable-sync" + " no-sandbox" * (os.geteuid() == 0)
-    for flag in flags.split():
-        options.add_argument(f"--{flag}")
-    options.add_argument("--host-resolver-rules=MAP * ~NOTFOUND")
-    with webdriver.Chrome(options, webdriver.ChromeService(paths[1])) as driver:
-        yield driver
 
 
 @pytest.fixture
