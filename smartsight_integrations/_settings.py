@@ -7,16 +7,18 @@ from typing import Any, Self
 
 from pydantic import ConfigDict, Field, SecretStr, field_validator, model_validator
 
-from smartsight import Options, SmartSight
-from smartsight.models.loading import context_tokens_of
+import smartsight
+from smartsight import Options
+from smartsight.calls import Engine
 from smartsight.options import DEFAULT_MODEL, LoadOptions
+from smartsight_integrations.remote import RemoteEngine
 
 
 class LoadedEngines:
     """The engines that an adapter and its copies have loaded, by their settings."""
 
     def __init__(self) -> None:
-        self.by_settings: dict[tuple[Any, ...], SmartSight] = {}
+        self.by_settings: dict[tuple[Any, ...], Engine] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return LoadedEngines, ()
@@ -31,10 +33,16 @@ class EngineSettings(Options, LoadOptions):
     model_config = ConfigDict(arbitrary_types_allowed=True)
 
     model: str = Field(default=DEFAULT_MODEL, description="a hub id or a folder")
-    engine: SmartSight | None = Field(
+    engine: Engine | None = Field(
         default=None,
         exclude=True,
         description="a ready engine; options set on the adapter override the engine's",
+    )
+    base_url: str | None = Field(
+        default=None, description="the address of `smartsight serve`, whose model then answers"
+    )
+    api_key: SecretStr | None = Field(
+        default=None, exclude=True, repr=False, description="by default SMARTSIGHT_API_KEY"
     )
     token: SecretStr | None = Field(default=None, exclude=True, description="for a private model")
     # This is a field because frameworks copy an adapter for each call by its fields alone.
@@ -47,6 +55,8 @@ class EngineSettings(Options, LoadOptions):
 
     @model_validator(mode="after")
     def _take_engine_settings(self) -> Self:
+        if self.engine and self.base_url:
+            raise ValueError("give engine or base_url, and not both")
         if self.engine:
             fixed = {"model": self.engine.model_name, **self.engine.load_options.model_dump()}
             given = self.model_fields_set
@@ -55,13 +65,15 @@ class EngineSettings(Options, LoadOptions):
             vars(self).update(self.engine.options.model_dump(exclude=given), **fixed)
         return self
 
-    def get_engine(self) -> SmartSight:
+    def get_engine(self) -> Engine:
         if engine := self._ready_engine():
             return engine
         settings = self._load_settings()
-        return self.loaded.by_settings.setdefault(tuple(settings.values()), SmartSight(**settings))
+        # `smartsight.SmartSight` imports PyTorch when it is first named.
+        engine = (RemoteEngine if self.base_url else smartsight.SmartSight)(**settings)
+        return self.loaded.by_settings.setdefault(tuple(settings.values()), engine)
 
-    async def aget_engine(self) -> SmartSight:
+    async def aget_engine(self) -> Engine:
         return self._ready_engine() or await asyncio.to_thread(self.get_engine)
 
     def close(self) -> None:
@@ -80,22 +92,32 @@ class EngineSettings(Options, LoadOptions):
 
     def context_tokens(self) -> int:
         """Frameworks ask on the event loop, so this does not load the model."""
-        if self.engine:
-            return self.engine.context_tokens
+        if self.engine or self.base_url:
+            return self.get_engine().context_tokens
+        from smartsight.models.loading import context_tokens_of
+
         return context_tokens_of(self.model, **self.for_hub())
 
     def call_options(self, overrides: Mapping[str, Any]) -> dict[str, Any]:
-        return {**self._of(Options), **overrides}
+        options = self._of(Options)
+        if self.base_url or isinstance(
+            self.engine, RemoteEngine
+        ):  # the server has its own defaults
+            options = {name: options[name] for name in options.keys() & self.chosen_options()}
+        return {**options, **overrides}
 
     def chosen_options(self) -> set[str]:
         """The names that the caller set, here or on the engine."""
         on_engine = self.engine.options.model_fields_set if self.engine else set()
         return self.model_fields_set | on_engine
 
-    def _ready_engine(self) -> SmartSight | None:
+    def _ready_engine(self) -> Engine | None:
         return self.engine or self.loaded.by_settings.get(tuple(self._load_settings().values()))
 
     def _load_settings(self) -> dict[str, Any]:
+        if self.base_url:
+            key = self.api_key.get_secret_value() if self.api_key else None
+            return {"base_url": self.base_url, "api_key": key, **self._of(LoadOptions)}
         return {"model": self.model, **self._of(LoadOptions)}
 
     def _of(self, group: type[Options | LoadOptions]) -> dict[str, Any]:

@@ -14,10 +14,11 @@ from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
 from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
 from langchain_core.utils.function_calling import convert_to_openai_tool
-from pydantic import ConfigDict, Field, SecretStr, model_validator
+from pydantic import ConfigDict, Field, model_validator
 
-from smartsight import InputError, ModelError
+from smartsight import InputError, ModelError, ServerError
 from smartsight.confidence.profile import profile_for
+from smartsight.media.url import Url
 from smartsight.messages import media_in
 from smartsight.options import Request
 from smartsight_integrations._settings import EngineSettings
@@ -39,8 +40,7 @@ class ChatSmartSight(EngineSettings, BaseChatModel):
     model_config = ConfigDict(extra="forbid")
 
     streaming: bool = False
-    # Every LangChain model takes these. A local one makes no requests, so they do nothing.
-    api_key: SecretStr | None = Field(default=None, exclude=True, repr=False)
+    # Every LangChain model takes this. It does nothing here.
     max_retries: int | None = Field(default=None, exclude=True, repr=False)
 
     @model_validator(mode="before")
@@ -111,7 +111,7 @@ class ChatSmartSight(EngineSettings, BaseChatModel):
             llm = self._for_call(kwargs)
             answer = llm.get_engine().chat(to_engine(messages), **self._options(stop, kwargs))
         report(answer)
-        return ChatResult(generations=[ChatGeneration(message=to_message(answer, llm.model))])
+        return ChatResult(generations=[ChatGeneration(message=to_message(answer, llm._name()))])
 
     async def _agenerate(
         self,
@@ -126,7 +126,7 @@ class ChatSmartSight(EngineSettings, BaseChatModel):
             engine = await llm.aget_engine()
             answer = await engine.achat(chat, **self._options(stop, kwargs))
         report(answer)
-        return ChatResult(generations=[ChatGeneration(message=to_message(answer, llm.model))])
+        return ChatResult(generations=[ChatGeneration(message=to_message(answer, llm._name()))])
 
     def _stream(
         self,
@@ -141,7 +141,7 @@ class ChatSmartSight(EngineSettings, BaseChatModel):
             with closing(llm.get_engine().stream(chat, **self._options(stop, kwargs))) as items:
                 for item in items:
                     report(item)
-                    yield ChatGenerationChunk(message=to_chunk(item, llm.model))
+                    yield ChatGenerationChunk(message=to_chunk(item, llm._name()))
 
     async def _astream(
         self,
@@ -157,7 +157,7 @@ class ChatSmartSight(EngineSettings, BaseChatModel):
             async with aclosing(engine.astream(chat, **self._options(stop, kwargs))) as items:
                 async for item in items:
                     report(item)
-                    yield ChatGenerationChunk(message=to_chunk(item, llm.model))
+                    yield ChatGenerationChunk(message=to_chunk(item, llm._name()))
 
     def _generate_with_cache(
         self,
@@ -195,8 +195,11 @@ class ChatSmartSight(EngineSettings, BaseChatModel):
         gate = [access.min_confidence, access.min_tac, access.on_low_confidence]
         return {_CACHE_KEY: [weights, profile.model_dump_json(), *gate, *media]}
 
+    def _name(self) -> str:
+        return self.get_engine().model_name if self.base_url else self.model
+
     def _for_call(self, kwargs: Mapping[str, Any]) -> Self:
-        if (model := kwargs.get("model", self.model)) == self.model:
+        if self.base_url or (model := kwargs.get("model", self.model)) == self.model:
             return self
         if self.engine:
             raise InputError("With a ready engine, a call cannot name another model.")
@@ -213,7 +216,9 @@ class ChatSmartSight(EngineSettings, BaseChatModel):
     @property
     def _identifying_params(self) -> dict[str, Any]:
         options = self.call_options({})
-        options["stop_sequences"] = options.pop("stop")  # LangChain overwrites "stop"
+        options["stop_sequences"] = options.pop("stop", ())  # LangChain overwrites "stop"
+        if self.base_url:
+            options["server"] = Url.parse(self.base_url).origin
         return self.model_dump(include={"model", "revision", "dtype", "quantize"}) | options
 
     def _get_ls_params(self, stop: _Stop = None, **kwargs: Any) -> LangSmithParams:
@@ -241,5 +246,5 @@ class ChatSmartSight(EngineSettings, BaseChatModel):
         )
         try:
             return {**profile, "max_input_tokens": self.context_tokens()}
-        except ModelError:  # The first call reports a model that cannot be loaded.
+        except ModelError, ServerError:  # The first call reports a model that cannot be loaded.
             return profile

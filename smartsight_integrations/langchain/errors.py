@@ -33,9 +33,20 @@ class VideoError(smartsight.VideoError, exceptions.ModelInvalidRequestError):
     pass
 
 
+class ServerError(smartsight.ServerError, exceptions.ModelError):
+    is_retryable = True
+
+
 _TWINS: dict[type, type[Exception]] = {
     twin.__bases__[0]: twin
-    for twin in (OutOfTokensError, TimedOutError, PromptTooLongError, InputError, VideoError)
+    for twin in (
+        OutOfTokensError,
+        TimedOutError,
+        PromptTooLongError,
+        InputError,
+        VideoError,
+        ServerError,
+    )
 }
 
 

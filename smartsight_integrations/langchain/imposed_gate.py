@@ -53,7 +53,9 @@ def tightened(options: Mapping[str, Any]) -> dict[str, Any]:
     if (gate := _current.get()) is None:
         return dict(options)
     strictest = {
-        name: max((value for value in (imposed, options[name]) if value is not None), default=None)
+        name: max(
+            (value for value in (imposed, options.get(name)) if value is not None), default=None
+        )
         for name, imposed in gate.thresholds.items()
     }
     return {**options, **strictest, "on_low_confidence": "raise"}

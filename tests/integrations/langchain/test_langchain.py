@@ -16,12 +16,15 @@ from langchain_core.runnables import ConfigurableField, RunnableLambda
 from pydantic import ValidationError
 
 from helpers import clips
-from helpers.marks import under_both_selections
+from helpers.checks import nearly
+from helpers.marks import here_and_on_a_server, only_here, under_both_selections
 from helpers.scripted import Scripted
 from smartsight import InputError, LowConfidenceError, Message, Video
 from smartsight.confidence.gate import REFUSAL
 from smartsight.models import loading
 from smartsight_integrations.langchain import ChatSmartSight
+
+pytestmark = here_and_on_a_server
 
 
 def question(block):
@@ -57,7 +60,7 @@ def test_every_call_carries_the_engines_answer(engine, clip, call):
     reply = call(ChatSmartSight(engine=engine, vav_ratio=1e6), about(clip))
 
     assert reply.text == answer.text
-    assert reply.response_metadata["smartsight"] == answer.metadata()
+    assert reply.response_metadata["smartsight"] == nearly(answer.metadata())
     assert reply.response_metadata["finish_reason"] == answer.finish_reason
     assert reply.usage_metadata["input_tokens"] == answer.usage.input_tokens
     assert reply.usage_metadata["output_tokens"] == len(answer.token_ids)
@@ -105,6 +108,7 @@ def test_video_block_dialects_give_one_answer(engine, clip):
         assert model.invoke(question(block)).response_metadata["smartsight"] == wanted
 
 
+@only_here
 def test_roles_history_and_a_time_range(engine, clip):
     block = {"type": "video", "url": str(clip), "extras": {"start_s": "1", "end_s": 3}}
     history = [SystemMessage("Be brief."), *question(block), AIMessage("Blocks.")]

@@ -316,6 +316,9 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.types import Command
 from helpers.scripted import Scripted
 from smartsight_integrations.langchain import *
+from helpers.marks import here_and_on_a_server
+
+pytestmark = here_and_on_a_server
 
 with SqliteSaver.from_conn_string(sys.argv[1]) as saver:
     options = {"middleware": [ConfidenceMiddleware(1, action="interrupt")], "checkpointer": saver}

@@ -6,9 +6,12 @@ import json
 import pytest
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
+from helpers.marks import here_and_on_a_server
 from smartsight import InputError, Video
 from smartsight.confidence.gate import REFUSAL
 from smartsight_integrations.langchain import VerifyClaimTool, VideoQATool
+
+pytestmark = here_and_on_a_server
 
 
 @pytest.fixture(params=["sync", "async"])

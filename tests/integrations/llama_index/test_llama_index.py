@@ -10,12 +10,14 @@ from llama_index.core.llms import ChatMessage, DocumentBlock, TextBlock, VideoBl
 from pydantic import ValidationError
 
 from helpers import clips
-from helpers.marks import under_both_selections
+from helpers.marks import here_and_on_a_server, under_both_selections
 from smartsight import InputError, LowConfidenceError, Message
 from smartsight.confidence.gate import REFUSAL
 from smartsight.models import loading
 from smartsight_integrations.langchain import ChatSmartSight
 from smartsight_integrations.llama_index import SmartSightLLM
+
+pytestmark = here_and_on_a_server
 
 
 def question(block):

@@ -13,9 +13,12 @@ from llama_index.core.tools import FunctionTool
 from pydantic import BaseModel
 from test_llama_index import CHATS, call
 
+from helpers.marks import here_and_on_a_server
 from smartsight import InputError, LowConfidenceError, SmartSight, ToolCall, ToolResult
 from smartsight.messages import videos_in
 from smartsight_integrations.llama_index import SmartSightLLM
+
+pytestmark = here_and_on_a_server
 
 
 class Scene(BaseModel):
