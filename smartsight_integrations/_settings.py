@@ -103,7 +103,10 @@ class EngineSettings(Options, LoadOptions):
         if self.base_url or isinstance(
             self.engine, RemoteEngine
         ):  # the server has its own defaults
-            options = {name: options[name] for name in options.keys() & self.chosen_options()}
+            chosen = self.chosen_options()
+            if chosen >= options.keys():  # a framework's copy passes every field, chosen or not
+                chosen = set(Options.parse(options).model_dump(exclude_defaults=True))
+            options = {name: options[name] for name in options.keys() & chosen}
         return {**options, **overrides}
 
     def chosen_options(self) -> set[str]:

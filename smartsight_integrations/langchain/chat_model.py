@@ -29,6 +29,7 @@ from smartsight_integrations.langchain.imposed_gate import report, tightened
 from smartsight_integrations.langchain.messages import to_engine
 from smartsight_integrations.langchain.replies import to_chunk, to_message
 from smartsight_integrations.langchain.retry import RetryEachInput, SequenceRetriedByInput
+from smartsight_integrations.remote import RemoteEngine
 
 _Stop = list[str] | None
 _CACHE_KEY = "smartsight_content"  # a keyword argument that only LangChain's cache reads
@@ -185,7 +186,10 @@ class ChatSmartSight(EngineSettings, BaseChatModel):
         if self.cache is False or not (isinstance(self.cache, BaseCache) or get_llm_cache()):
             return {}
         with for_langchain():
-            weights = self._for_call(kwargs).get_engine().fingerprint
+            engine = self._for_call(kwargs).get_engine()
+            weights = (
+                engine.settings_digest() if isinstance(engine, RemoteEngine) else engine.fingerprint
+            )
             profile = profile_for(weights, kwargs.get("calibration", self.calibration))
             access = Request.parse(self._options(None, kwargs))
             media = [

@@ -8,7 +8,7 @@ from typing import Any
 
 import httpx2
 
-from smartsight import InputError, ServerError
+from smartsight import InputError, ServerError, VideoError
 from smartsight.base.control import Control
 from smartsight.media.sources import File, open_file
 from smartsight.media.url import Url
@@ -29,9 +29,15 @@ class _BusyError(Exception):
 
 class Connection:
     def __init__(self, base_url: str, api_key: str | None) -> None:
-        if not base_url.lower().startswith(("http://", "https://")):
+        try:
+            self._origin = Url.parse(base_url).origin
+        except VideoError:
+            self._origin = ""
+        if not self._origin.startswith(("http://", "https://")):
             raise InputError("base_url has to be like http://localhost:8000/v1.")
-        self._origin = Url.parse(base_url).origin
+        api_key = (api_key or "").strip()
+        if not (api_key.isascii() and api_key.isprintable()):
+            raise InputError("The API key has to be printable ASCII.")
         self._client = httpx2.Client(
             base_url=base_url.rstrip("/").removesuffix("/v1") + "/v1",
             headers={"Authorization": f"Bearer {api_key}"} if api_key else {},
@@ -106,6 +112,8 @@ class Connection:
 
     @contextmanager
     def _naming_errors(self) -> Iterator[None]:
+        if self._client.is_closed:
+            raise InputError("The engine has been closed.")
         try:
             yield
         except (httpx2.HTTPError, json.JSONDecodeError) as error:

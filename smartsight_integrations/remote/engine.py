@@ -87,6 +87,10 @@ class RemoteEngine(Engine):
         *_, last = self._connection.events("tokenize", {"text": text}, {}, Control())
         return list(last["result"]["tokens"])
 
+    def settings_digest(self) -> str:
+        """Stands for the server's model, defaults and profile as they are now."""
+        return str(self._connection.get("models")["data"][0]["settings_digest"])
+
     def close(self) -> None:
         self._connection.close()
 

@@ -1,6 +1,7 @@
 """The routes."""
 
 import asyncio
+import hashlib
 import time
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -16,8 +17,9 @@ from fastapi.responses import HTMLResponse, JSONResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
 
-from smartsight import SmartSightError
+from smartsight import SmartSightError, VideoError
 from smartsight.calls import Engine
+from smartsight.confidence.profile import profile_for
 from smartsight_integrations.server import completions
 from smartsight_integrations.server.guard import UPLOAD_PATH, Guard, Load, refusal
 from smartsight_integrations.server.metrics import Counting, Metrics
@@ -34,7 +36,6 @@ if TYPE_CHECKING:  # `smartsight mcp` imports this package, and has to start qui
     from smartsight import Library
 
 _SWEEP_S = 10
-_MOST_PROBLEMS = 3
 _PAGE_POLICY = (
     "default-src 'none'; script-src 'self'; connect-src 'self'; style-src 'unsafe-inline'; "
     "media-src blob:; img-src data:; frame-ancestors 'none'; form-action 'none'"
@@ -62,11 +63,19 @@ def create_app(
     load = Load(settings.max_requests)
     metrics = Metrics(load, uploads)
     pool = ThreadPoolExecutor(settings.max_requests, "smartsight-request")
-    service = Service(engine, Reader(uploads, engine.options.media_root), metrics.count_answer)
+    reader = Reader(uploads, engine.options.media_root)
+    service = Service(engine, reader, metrics.count_answer)
 
     def respond(request: Request, work: Work, form: Whole) -> Response:
         wants_events = requests.EVENTS in request.headers.get("accept", "")
-        return Relay(work, EventLines() if wants_events else form, pool)
+
+        def run(handle: Handle) -> Any:
+            try:
+                return work(handle)
+            except VideoError as error:
+                raise VideoError(reader.without_root(str(error))) from None
+
+        return Relay(run, EventLines() if wants_events else form, pool)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
@@ -121,6 +130,7 @@ def _add_openai_routes(app: FastAPI, engine: Engine, service: Service, respond: 
         "owned_by": "smartsight",
         "max_model_len": engine.context_tokens,
         "fingerprint": engine.fingerprint,
+        "settings_digest": _settings_digest(engine),
     }
 
     @app.post("/v1/chat/completions")
@@ -137,6 +147,14 @@ def _add_openai_routes(app: FastAPI, engine: Engine, service: Service, respond: 
     @app.get("/v1/models/{name:path}")
     async def model(name: str) -> dict[str, Any]:
         return card
+
+
+def _settings_digest(engine: Engine) -> str:
+    """It changes with anything that changes answers, so that a client's cache can tell."""
+    profile = profile_for(engine.fingerprint, engine.options.calibration)
+    precision = engine.load_options.model_dump(include={"dtype", "quantize"})
+    facts = engine.fingerprint, precision, engine.options.model_dump(), profile.model_dump_json()
+    return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
 
 
 def _add_file_routes(app: FastAPI, uploads: Uploads) -> None:
@@ -185,8 +203,9 @@ def _add_page(app: FastAPI) -> None:
 
 async def _in_openai_form(_: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
-        problems = map(_problem, error.errors()[:_MOST_PROBLEMS])
-        error = HTTPException(400, f"Bad request: {'; '.join(problems)}")
+        # Of the forms that a value may take, the one that it got furthest in is the one meant.
+        deepest = max(error.errors(), key=lambda problem: len(problem["loc"]))
+        error = HTTPException(400, f"Bad request: {_problem(deepest)}")
     if isinstance(error, HTTPException):
         return refusal(error)
     status, body = described(error)
@@ -194,7 +213,10 @@ async def _in_openai_form(_: Request, error: Exception) -> Response:
 
 
 def _problem(problem: dict[str, Any]) -> str:
-    name = ".".join(ascii(part).strip("'") for part in problem["loc"][1:]) or "the body"
+    if problem["type"] == "json_invalid" or len(problem["loc"]) == 1:
+        return "the body has to be a JSON object, sent with Content-Type: application/json"
+    keys = (ascii(part).strip("'") for part in problem["loc"][1:])
+    name = ".".join(key for key in keys if "[" not in key)  # pydantic names the types that it tried
     if name in requests.OPERATORS_OPTIONS:
         return f"{name} is for the server's operator to set"
     reason = "no such option" if problem["type"] == "extra_forbidden" else problem["msg"]

@@ -1,5 +1,6 @@
 """What every request has to pass before its body is read."""
 
+import asyncio
 import ipaddress
 import secrets
 from urllib.parse import urlsplit
@@ -15,6 +16,7 @@ from smartsight_integrations.wire.settings import ServerSettings
 UPLOAD_PATH = "/v1/files"
 _WITHOUT_KEY = {"/", "/page.js", "/health", "/ready", "/openapi.json"}
 _FORM_BYTES = 2**12  # what a form adds to its file
+_SILENCE_S = 30
 _CODES = {400: "InputError", 413: TooLargeError.__name__, 422: "InputError"}
 
 
@@ -99,10 +101,17 @@ def _check_size(size: int, most_bytes: int) -> None:
 def _limited(receive: Receive, most_bytes: int) -> Receive:
     """A body that is sent in chunks does not state its length."""
     size = 0
+    has_more = True
 
     async def counted() -> Message:
-        nonlocal size
-        message = await receive()
+        nonlocal size, has_more
+        try:
+            # A sender that has stalled would keep its place in the queue, and hold up a shutdown.
+            async with asyncio.timeout(_SILENCE_S if has_more else None):
+                message = await receive()
+        except TimeoutError:
+            raise HTTPException(408, "The body stopped coming.", {"Connection": "close"}) from None
+        has_more = message.get("more_body", False)
         size += len(message.get("body", b""))
         _check_size(size, most_bytes)
         return message

@@ -70,6 +70,7 @@ class VideoTools:
         self._catalog = Catalog({}, folder)
         self._root = user_path(folder).resolve()
         self._engine = cache(load_engine)
+        self._loading = threading.Lock()
         self._store = store
         self._library = cache(lambda: smartsight.Library(store, **indexing))
         self._indexing = threading.Lock()
@@ -175,7 +176,9 @@ class VideoTools:
             video = self._catalog.get(name, start_s, end_s)
             options = handle.options() | {"media_root": self._root}  # for subtitles that are links
             try:
-                return call(self._engine(), video, options)
+                with self._loading:
+                    engine = self._engine()
+                return call(engine, video, options)
             except SmartSightError as error:
                 raise ToolError(_tools.error_text(error, video, name)) from error
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from smartsight import Answer, Options
+from smartsight import Answer, InputError, Options
 from smartsight.confidence import gate
 from smartsight_integrations.wire.requests import Asking, ChatRequest, FunctionTool
 
@@ -14,13 +14,15 @@ def options_of(body: Asking, served: Options) -> dict[str, Any]:
     options: dict[str, Any] = {
         name: value
         for name, value in given.items()
-        if value is not None or Options.model_fields[name].default is None
+        if value is not None or name == "seed"  # a null seed asks for a new one
     }
     for name, stricter in (("min_confidence", max), ("min_tac", max), ("timeout_s", min)):
         limits = options.get(name), getattr(served, name)
         options[name] = stricter((limit for limit in limits if limit is not None), default=None)
-    policy = options.get("on_low_confidence")
-    if policy == "flag" and gate.is_set(served) and served.on_low_confidence != "flag":
+    if gate.is_set(served) and served.on_low_confidence == "trim":
+        options["on_low_confidence"] = "trim"  # any other would let a doubtful sentence through
+    is_flagged = options.get("on_low_confidence") == "flag"
+    if is_flagged and gate.is_set(served) and served.on_low_confidence != "flag":
         options["on_low_confidence"] = "abstain"
     return options | (_of_a_chat(body) if isinstance(body, ChatRequest) else {})
 
@@ -37,6 +39,8 @@ def _of_a_chat(body: ChatRequest) -> dict[str, Any]:
     elif choice:
         options["tool_choice"] = "any" if choice == "required" else choice
     if (form := body.response_format) and form.type != "text":
+        if form.type == "json_schema" and not form.json_schema:
+            raise InputError("response_format has the type json_schema, and no json_schema.")
         schema = form.json_schema.json_schema if form.json_schema else {"type": "object"}
         options["response_schema"] = schema
     return options
@@ -52,4 +56,7 @@ def as_it_may_leave(answer: Answer, on_low_confidence: str) -> Answer:
     answer = answer.model_copy(update={"candidates": tuple(blank), "trace": None})
     if answer.accepted:
         return answer
-    return gate.withheld(answer).model_copy(update={"alternatives": ()})
+    # The winner's place would tell the choice, and a field's path may be the model's words.
+    winner = [replace(each, logprobs=(), signals={}) for each in blank[answer.winner :][:1]]
+    update = {"candidates": tuple(winner), "winner": 0, "alternatives": (), "fields": {}}
+    return gate.withheld(answer).model_copy(update=update | {"signals": {}, "drivers": {}})

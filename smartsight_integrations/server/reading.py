@@ -1,6 +1,7 @@
 """A request's videos and messages, as the engine's."""
 
 import json
+import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -51,6 +52,10 @@ class Reader:
             messages.append(Message("system" if turn.role == "developer" else turn.role, parts))
         return messages
 
+    def without_root(self, message: str) -> str:
+        """A client knows a file by its path inside the root."""
+        return message.replace(f"'{self._root.resolve()}{os.sep}", "'") if self._root else message
+
     def _part(self, part: requests.Part) -> Part:
         match part:
             case requests.TextPart():
@@ -60,7 +65,10 @@ class Reader:
             case requests.VideoPart():
                 return self.video(part.video_url)
             case requests.ImagePart():
-                return Image(self._source(part.image_url.url))
+                ref = part.image_url
+                return Image(self._source(ref if isinstance(ref, str) else ref.url))
+            case requests.FilePart() if part.file.file_data:
+                return self.video(part.file.file_data)
             case requests.FilePart():
                 return Video(self._uploads.get(part.file.file_id).spool)
             case requests.ResultPart():

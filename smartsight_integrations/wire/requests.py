@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, create_model
+from pydantic import BaseModel, ConfigDict, Field, create_model, model_validator
 
 from smartsight.options import PATHS, Access, Options
 
@@ -35,6 +35,7 @@ Lines = list[tuple[float, float, str]]
 
 class VideoRef(_Strict):
     url: str = Field(description="an uploaded file's id, a URL, or a path under --media-root")
+    detail: str | None = Field(default=None, description="it does nothing")
     start_s: float | None = None
     end_s: float | None = None
     speech: Lines | None = Field(default=None, description="subtitles: start, end and text")
@@ -65,11 +66,12 @@ class ImageRef(_Lenient):
 
 class ImagePart(_Lenient):
     type: Literal["image_url"]
-    image_url: ImageRef
+    image_url: ImageRef | str
 
 
 class FileRef(_Lenient):
-    file_id: str
+    file_id: str = ""
+    file_data: str = Field(default="", description="in place of an id, a data: URL")
 
 
 class FilePart(_Lenient):
@@ -171,6 +173,15 @@ class ChatRequest(Asking):
     store: bool | None = None
     user: str | None = None
     metadata: dict[str, Any] | None = None
+    service_tier: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _drop_unknown_nulls(cls, body: Any) -> Any:
+        """A client may send every parameter of OpenAI's, with null for those that are not set."""
+        if not isinstance(body, dict):
+            return body
+        return {k: v for k, v in body.items() if v is not None or k in cls.model_fields}
 
 
 class AboutVideo(Asking):

@@ -10,7 +10,9 @@ import pytest
 from helpers import clips, more_families, tiny
 from helpers.checks import assert_same_answer
 from smartsight import CancelledError, SmartSight
+from smartsight.base.control import Control
 from smartsight.runtime import attention, decoder, tree
+from smartsight.runtime.turns import Turns
 
 LONG = {"min_new_tokens": 24, "vav_ratio": 1e6, "vav_window": 6}
 OPTIONS = {"device": "cpu", "dtype": "float32", "num_frames": 4, "seed": 0, "selection": "tac"}
@@ -137,3 +139,20 @@ def test_a_long_prefill_gives_way_between_its_layers(engine, clip, monkeypatch):
     start = engine.ask(clip, "Who?").usage.cached_input_tokens
     at_once(engine, partial(engine.ask, clip, "Why? " * 200), short, when=("prefilling", start))
     assert "sampling" in order[: len(order) - order[::-1].index("layer")]
+
+
+def test_a_call_that_comes_back_goes_before_those_that_came_after_it():
+    turns, order = Turns(1), []
+    older, newer = Control(), Control(started_s=time.monotonic() + 1)
+    older.account.used_s = 100
+
+    def use(control):
+        with turns.taken(control):
+            order.append(control)
+
+    with ThreadPoolExecutor(2) as pool, turns.taken(Control()):
+        for count, control in enumerate([newer, older], 2):
+            pool.submit(use, control)
+            while len(turns._by_thread) < count:
+                time.sleep(0.001)
+    assert [control is older for control in order] == [True, False]

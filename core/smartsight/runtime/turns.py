@@ -34,7 +34,7 @@ class _Turn:
 class Turns:
     """The model goes to the call that has had it for the least time.
 
-    At most `most_calls` are under way, since each holds its own keys and values.
+    At most `most_calls` are let in, oldest first, since each holds its own keys and values.
     """
 
     def __init__(self, most_calls: int) -> None:
@@ -161,7 +161,8 @@ class Turns:
                 self._hand_to(self._next())
 
     def _next(self, besides: _Turn | None = None) -> _Turn | None:
-        for turn in sorted(self._by_thread.values(), key=_used_s):
+        # A call that comes back for its next window or attempt keeps its place in the queue.
+        for turn in sorted(self._by_thread.values(), key=lambda turn: turn.control.started_s):
             if not turn.is_admitted:
                 if not self._has_room_for(turn):
                     break  # later ones would otherwise keep one that has to be alone out for ever

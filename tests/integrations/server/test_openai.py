@@ -8,8 +8,10 @@ import pytest
 from pydantic import BaseModel
 
 from helpers import clips
-from smartsight import Message, ToolCall, ToolResult
+from smartsight import Message, Options, ToolCall, ToolResult
 from smartsight.confidence.gate import REFUSAL
+from smartsight_integrations.server.policy import options_of
+from smartsight_integrations.wire.requests import Asking
 
 SECRET = "A zebra stole the crown."
 WEATHER = {
@@ -147,6 +149,10 @@ def test_a_caller_may_flag_under_its_own_gate(client, clip, says):
         ({"private_hosts": ["*"]}, "private_hosts is for the server's operator"),
         ({"calibration": "x.json"}, "calibration is for the server's operator"),
         ({"speech_model": "x/y"}, "speech_model is for the server's operator"),
+        (
+            {"messages": [{"role": "user", "content": [{"type": "text"}]}]},
+            r"content\.0\.text\.text",
+        ),
         ({"n": 2}, "n: "),
         ({"tool_choice": "required"}, "matches none of the tools"),
         ({"messages": []}, "messages: "),
@@ -158,3 +164,26 @@ def test_a_bad_request_names_its_cause(client, clip, extra, cause, stream):
         client.chat.completions.create(
             model="x", messages=turn(clip), stream=stream, extra_body=extra
         )
+
+
+def test_a_refusal_does_not_tell_which_choice_won(client, clip):
+    def refusal(choices):
+        options = {"choices": choices, "min_confidence": 1, "details": True}
+        return client.chat.completions.create(model="x", messages=turn(clip), extra_body=options)
+
+    answer = refusal(["red", "blue", "green"]).answer
+    assert (answer["winner"], answer["alternatives"], answer["signals"]) == (0, [], {})
+    assert [(each["text"], each["logprobs"]) for each in answer["candidates"]] == [("", [])]
+
+
+def test_a_request_cannot_turn_off_the_operators_trimming():
+    served = Options(min_confidence=0.7, on_low_confidence="trim")
+    for action in ("raise", "abstain", "flag"):
+        assert options_of(Asking(on_low_confidence=action), served)["on_low_confidence"] == "trim"
+
+
+def test_nulls_leave_the_servers_defaults(client, engine, clip):
+    engine.options.num_frames = 2
+    nulls = {"logit_bias": None, "temperature": None, "extra_body": {"num_frames": None}}
+    reply = client.chat.completions.create(model="x", messages=turn(clip), **nulls)
+    assert reply.smartsight == engine.ask(clip, "What happens?").metadata()

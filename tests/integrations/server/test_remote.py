@@ -10,6 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import httpx2
 import pytest
+from langchain_core.caches import InMemoryCache
+from langchain_core.messages import HumanMessage
 
 from helpers import clips
 from helpers.long_clips import write_room
@@ -28,6 +30,7 @@ from smartsight import (
 )
 from smartsight.confidence.gate import REFUSAL
 from smartsight_integrations.cli import main
+from smartsight_integrations.langchain import ChatSmartSight
 from smartsight_integrations.remote import RemoteEngine
 
 FLASH = "A light flashes."
@@ -187,3 +190,29 @@ def test_a_library_is_searched_and_asked(serve, engine, videos, colours, tmp_pat
     cited = library.ask("green", engine)
     assert reply == {"text": cited.answer.text, "smartsight": cited.metadata()}
     assert reply["smartsight"]["citations"]
+
+
+def test_langchains_cache_knows_of_the_servers_gate(serve, engine, clip):
+    model = ChatSmartSight(base_url=serve(engine), cache=InMemoryCache())
+    question = [HumanMessage([{"type": "video", "url": str(clip)}, "Why?"])]
+    model.invoke(question)
+    engine.options.min_confidence = 1
+    # The same address now leads to a server that was started with a gate.
+    model.get_engine()._connection = RemoteEngine(serve(engine))._connection
+    with pytest.raises(LowConfidenceError):
+        model.invoke(question)
+
+
+def test_a_frameworks_copy_keeps_the_servers_defaults(serve, engine, clip):
+    model = ChatSmartSight(base_url=serve(engine), num_candidates=2)
+    question = [HumanMessage([{"type": "video", "url": str(clip)}, "Why?"])]
+    wanted = engine.ask(clip, "Why?", num_candidates=2).metadata()
+    for each in (model, ChatSmartSight(**model.model_dump())):
+        assert each.invoke(question).response_metadata["smartsight"] == wanted
+
+
+def test_a_key_with_a_line_end_works_and_a_closed_engine_says_so(serve, engine):
+    with RemoteEngine(serve(engine, api_key="sesame"), api_key="sesame\n") as remote:
+        assert remote.tokenize("a") == engine.tokenize("a")
+    with pytest.raises(InputError, match="closed"):
+        remote.tokenize("a")

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import socket
 import subprocess
 import sys
 import threading
@@ -69,6 +70,7 @@ def test_only_paths_under_the_media_root_are_read(serve, engine, clip, tmp_path)
         assert verify(address, path).status_code == 200
     for path in ("link.avi", str(clip), os.path.relpath(clip, tmp_path)):
         assert "outside media_root" in verify(address, path).text
+    assert "video 'none.avi': No such file" in verify(address, "none.avi").text
 
 
 def test_a_private_url_is_not_fetched(serve, engine, server):
@@ -106,6 +108,14 @@ def test_bodies_and_uploads_are_bounded(serve, engine):
     assert httpx2.post(f"{address}/v1/verify", content=chunks, headers=as_json).status_code == 413
     statuses = [upload(address, bytes(size)).status_code for size in (5000, 5001, 20_000)]
     assert statuses == [200, 413, 413]
+
+
+def test_a_body_that_stalls_gives_up_its_place(serve, engine, monkeypatch):
+    monkeypatch.setattr("smartsight_integrations.server.guard._SILENCE_S", 0.1)
+    port = int(serve(engine).rpartition(":")[2])
+    with socket.create_connection(("127.0.0.1", port), timeout=30) as sender:
+        sender.sendall(b"POST /v1/verify HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n{")
+        assert sender.recv(12) == b"HTTP/1.1 408"
 
 
 def test_uploads_expire_and_make_room(serve, engine):
