@@ -7,6 +7,8 @@ pixels and writes 256 tokens.
 import argparse
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from statistics import median
@@ -21,6 +23,7 @@ from smartsight import SmartSight, Video
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
 from helpers import tiny
 
+CALLERS = 16
 TEXT_7B = {
     "vocab_size": 152064,
     "hidden_size": 3584,
@@ -103,6 +106,11 @@ def run(model, processor, frames, tokens):
         num_candidates=60,
         **at_a_fifth,
     )
+    questions = [f"{FIRST_QUESTION} Begin with part {n}." for n in range(CALLERS)]
+    with ThreadPoolExecutor(CALLERS) as pool:
+        ask = partial(engine.ask, frames, **at_a_fifth)
+        seconds, gb = measure(lambda: list(pool.map(ask, questions)), repeats=1)
+    report(f"{CALLERS} callers at once, each", seconds / CALLERS, seconds / CALLERS / greedy, gb)
     step, read = seconds_per_step(engine, frames), seconds_to_read_weights(model)
     report("ms per step of 10", step * 1e3, "ms to read the weights", read * 1e3, step / read)
 
