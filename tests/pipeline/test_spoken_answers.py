@@ -3,6 +3,7 @@
 import pytest
 
 from helpers import long_clips
+from helpers.long_clips import write_room, write_subtitles
 from smartsight import LowConfidenceError, Message, Video
 
 WHERE = "Which country will the factory move to?"
@@ -136,3 +137,11 @@ def test_a_chapter_that_the_lines_do_not_support_becomes_a_quotation(seeing, tal
     spoken = [c for c in summary.chapters if c.start_s <= 151 < c.end_s]
     assert spoken[0].text.startswith('"')
     assert "Mars" not in summary.text
+
+
+def test_the_frames_do_not_vouch_for_a_denial_that_a_line_gainsays(seeing, tmp_path):
+    video = write_room(tmp_path / "tour.avi", 20)
+    write_subtitles(video, {3: "A fire destroyed the east wing in March."})
+    verdict = seeing.verify(video, "There was no fire.")
+    assert verdict < 0.5
+    assert verdict.answer.evidence[0].source == "speech"

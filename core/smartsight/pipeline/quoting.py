@@ -63,6 +63,7 @@ def with_lines(
         is_spoken = has_speech and relevance >= _NEAR
         is_surely_told = told >= _SURELY_TOLD and (has_speech or is_unheard)
         by_words = is_surely_told or (told >= 0.5 and (is_relevant or is_spoken))
+        by_words = by_words or (relevance >= _NEAR and _is_gainsaid(call, question, found))
         found = found if by_words or is_relevant else []
         if is_narrowed and not is_relevant:  # "What is on the last slide?" names no subject
             found = _overview(timelines)
@@ -76,6 +77,14 @@ def with_lines(
     )
     plan = replace(plan, passages=tuple(found), grounds=grounds)
     return _by_words(question, plan) if by_words else plan
+
+
+def _is_gainsaid(call: Call, question: Question, found: Sequence[Found]) -> bool:
+    """The frames cannot vouch for "There was no fire" if a line says that there was one."""
+    if not question.is_whether or not (affirmed := question.affirmed(call)).is_denial:
+        return False
+    [implied], _ = support.judge(call, [passage for _, passage in found], [affirmed.statement])
+    return implied > 0.5
 
 
 def _by_words(question: Question, plan: Plan) -> Plan:
