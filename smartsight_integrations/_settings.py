@@ -92,7 +92,9 @@ class EngineSettings(Options, LoadOptions):
 
     def context_tokens(self) -> int:
         """Frameworks ask on the event loop, so this does not load the model."""
-        if self.engine or self.base_url:
+        if self.engine:
+            return self.engine.context_tokens
+        if self.base_url:
             return self.get_engine().context_tokens
         from smartsight.models.loading import context_tokens_of
 

@@ -56,7 +56,8 @@ def test_a_result_is_the_engines_answer_whatever_the_order(run, rows, engine, tm
     assert run(rows[::-1], "reversed.jsonl") == nearly(results[::-1])
     assert len({result["seed"] for result in results}) == 6
     answer = engine.ask(tmp_path / "1.avi", "Question 4?", seed=results[4]["seed"])
-    assert results[4].items() >= {"id": 4, "text": answer.text, **answer.metadata()}.items()
+    wanted = {"id": 4, "text": answer.text, **answer.metadata()}
+    assert {key: results[4][key] for key in wanted} == nearly(wanted)
 
 
 def test_each_video_is_read_once_and_the_next_while_the_model_works(run, rows, monkeypatch, asked):

@@ -1,6 +1,7 @@
 """The paper's four benchmarks, from small files in their formats."""
 
 import json
+from threading import Event
 
 import pyarrow.parquet
 import pytest
@@ -96,7 +97,11 @@ def test_video_mmmu_reasons_and_shows_the_last_frame(
     monkeypatch.setattr(engine, "chat", lambda m, **o: asked.extend(m[0].parts) or chat(m, **o))
     says("Hm. Answer: C")
     record = ask(
-        LazyEngine(engine), Video(item.video), item, Plan(compare=False, chain_of_thought=True)
+        LazyEngine(engine),
+        Video(item.video),
+        item,
+        Event(),
+        Plan(compare=False, chain_of_thought=True),
     )
     assert record.task == "Adaptation"
     assert record.kind == "choice"

@@ -6,6 +6,7 @@ import ssl
 import tempfile
 import threading
 import traceback
+from threading import Event
 
 import pytest
 import trustme
@@ -162,6 +163,6 @@ def test_adapters_download_under_their_own_settings(served, engine, clip):
 def test_a_saved_record_holds_no_credential(served, engine):
     engine.options.private_hosts = ("127.0.0.1",)
     item = Item(id="1", video=f"{served.url}/clip?key=secret", claim="A ball rolls.", answer=True)
-    saved = ask(LazyEngine(engine), Video(item.video), item, Plan(compare=False))
+    saved = ask(LazyEngine(engine), Video(item.video), item, Event(), Plan(compare=False))
     assert served.url in saved.clip
     assert "secret" not in saved.model_dump_json()
