@@ -70,7 +70,6 @@ class SmartSight(Engine):
         self.context_tokens = shared.model.context_tokens
         self.device = shared.backend.device
         self.dtype = shared.backend.dtype
-        self.calls_at_once = shared.decoder.turns.most_calls
         self._shared: SharedModel | None = shared
         self._source = model, processor
         self._workers = Workers()
@@ -221,8 +220,7 @@ class SmartSight(Engine):
 
         results: dict[int, Answer | SmartSightError] = {}
         caches: list[CallCache] = []
-        # A conversation's time limit is its own, and must not be spent on its neighbours.
-        for wave in _waves(conversations, 1 if control.timeout_s else self.calls_at_once):
+        for wave in _waves(conversations, self.calls_at_once(control.timeout_s)):
             caches = CallCache.related(self.cache, len(wave), caches)
             jobs = list(zip(wave, caches, strict=True))
             results |= zip(wave, side_by_side(answer, jobs, len(wave), control.cancel), strict=True)
@@ -249,6 +247,11 @@ class SmartSight(Engine):
         request, control = self._request(options)
         count = self._model().model.frame_count(request.num_frames)
         return video.fetched(request, control).with_sample(count, control, LONGEST_SIDE)
+
+    def calls_at_once(self, timeout_s: float | None) -> int:
+        """How many of a list of questions to ask together. A question's time limit is its own, and
+        must not be spent on its neighbours."""
+        return 1 if timeout_s else self._model().decoder.turns.most_calls
 
     def tokenize(self, text: str) -> list[int]:
         """The ids of a text's tokens. A control token in it is read as plain text."""

@@ -69,10 +69,7 @@ class Job[Q: Question, R]:
         """Answer each group while the next video is read. This may run in another process."""
         engine = self.lazy.engine
         cancel = threading.Event()
-        # A row's time limit is its own, and must not be spent on its neighbours.
-        count = (
-            engine.calls_at_once if self.shares_passes and not self.lazy.options.timeout_s else 1
-        )
+        count = engine.calls_at_once(self.lazy.options.timeout_s) if self.shares_passes else 1
 
         @lru_cache(maxsize=1)  # a URL's ranges follow one another, and share one download
         def whole(source: str) -> Video:
