@@ -148,8 +148,7 @@ def splices(folder, work, engine, count):
         question, truth = ORDER[number % len(ORDER)]
         choices = [clip["search_query"] for clip in pair]
         answer = engine.ask(path, question, choices=sorted(choices), num_frames=1)
-        chance = {"chance": max(answer.trace.grounds.order, default=answer.confidence)}
-        return {"results": [result("order", answer, answer.text == choices[truth]) | chance]}
+        return {"results": [result("order", answer, answer.text == choices[truth])]}
 
     return resumed(work / "splices.jsonl", [(number,) for number in range(count)], one)
 
