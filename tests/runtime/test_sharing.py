@@ -1,5 +1,6 @@
 """Calls that run at once share the model's passes, and not their results."""
 
+import shutil
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -19,6 +20,13 @@ OPTIONS = {"device": "cpu", "dtype": "float32", "num_frames": 4, "seed": 0, "sel
 
 
 @pytest.fixture
+def engine(checkpoints, tmp_path):
+    """It has a model to itself, so nothing that another test left running takes a turn."""
+    folder = shutil.copytree(checkpoints["qwen"], tmp_path / "model")
+    return SmartSight(folder, max_new_tokens=24, **OPTIONS)
+
+
+@pytest.fixture
 def packs(monkeypatch):
     """The passes of each shared run of the language model that succeeded."""
     runs, real = [], decoder.run_packed
@@ -32,6 +40,13 @@ def packs(monkeypatch):
     return runs
 
 
+def wait_for_calls(turns, count):
+    deadline_s = time.monotonic() + 60
+    while len(turns._by_thread) < count:
+        assert time.monotonic() < deadline_s, "the other calls never asked for the model"
+        time.sleep(0.001)
+
+
 def at_once(engine, first, *others, when=("sampling", 2)):
     """Each takes options. The others queue for the model when the first has got so far."""
     futures = []
@@ -39,8 +54,7 @@ def at_once(engine, first, *others, when=("sampling", 2)):
     def start_the_others(progress):
         if progress[:2] == when and not futures:
             futures.extend(map(pool.submit, others))
-            while len(engine._shared.decoder.turns._by_thread) <= len(others):
-                time.sleep(0.001)
+            wait_for_calls(engine._shared.decoder.turns, 1 + len(others))
 
     with ThreadPoolExecutor(1 + len(others)) as pool:
         result = pool.submit(first, on_progress=start_the_others).result()
@@ -64,8 +78,17 @@ def test_answers_in_a_shared_batch_equal_those_alone(checkpoints, family, packs)
 
 def test_chat_many_shares_its_steps(engine, clip, packs):
     conversations = [clips.turn(clip, f"Why {n}?") for n in range(9)]
-    answers = engine.chat_many(conversations, **LONG)
-    assert packs
+    waited = threading.Event()
+
+    def wait_for_the_rest(progress):
+        """A tiny model can finish an answer before a busy machine starts the next thread."""
+        is_in_pool = threading.current_thread().name.startswith("smartsight-call")
+        if is_in_pool and progress.stage == "sampling" and not waited.is_set():
+            wait_for_calls(engine._shared.decoder.turns, 8)
+            waited.set()
+
+    answers = engine.chat_many(conversations, on_progress=wait_for_the_rest, **LONG)
+    assert max(map(len, packs)) == 8
     assert [a.text for a in answers] == [engine.chat(c, **LONG).text for c in conversations]
 
 
@@ -153,6 +176,5 @@ def test_a_call_that_comes_back_goes_before_those_that_came_after_it():
     with ThreadPoolExecutor(2) as pool, turns.taken(Control()):
         for count, control in enumerate([newer, older], 2):
             pool.submit(use, control)
-            while len(turns._by_thread) < count:
-                time.sleep(0.001)
+            wait_for_calls(turns, count)
     assert [control is older for control in order] == [True, False]
