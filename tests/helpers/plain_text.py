@@ -24,6 +24,9 @@ class PlainText:
     def presumed(self, question):
         return []
 
+    def beyond_denials(self, text):
+        return frozenset()
+
     def as_statement(self, question):
         return None
 

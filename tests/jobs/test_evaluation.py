@@ -102,6 +102,12 @@ def test_words_match_by_meaning_but_numbers_and_colours_exactly():
     assert not Grader(item).grade("A pilot.").right
 
 
+def test_the_right_thing_in_the_wrong_place_is_wrong():
+    grader = Grader(Item(id="1", video="", question="Where is it?", references=["under a table"]))
+    texts = "Under the table.", "It is on the table."
+    assert [grader.grade(text).right for text in texts] == [True, False]
+
+
 def test_a_false_premise_has_to_be_denied():
     grader = Grader(Item(id="1", video="", question="Whose dog is it?", references=[]))
     assert [grader.grade(text).right for text in ("There is no dog.", "A man's.")] == [True, False]

@@ -104,3 +104,10 @@ def test_sentences():
 def test_a_verb_takes_over_from_does(verb, form):
     parts = [("aux", "Does "), ("subject", "he "), ("verb", f"{verb} "), ("", "it?")]
     assert statements.as_statement(parts) == f"He {form} it."
+
+
+def test_a_place_keeps_the_word_that_says_where():
+    question = "Where is the cat?"
+    assert words.assertions("The cat is under the table.", question) == {"cat", "under tabl"}
+    assert words.assertions("On the table.", question) == {"on tabl"}
+    assert words.assertions("A cup is on the table.", "What is on the table?") == {"cup", "tabl"}

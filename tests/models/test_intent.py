@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from smartsight import Options
+from smartsight.language import words
 from smartsight.models import intent, ridge
 
 SORTS = {
@@ -64,6 +65,20 @@ def test_a_question_becomes_a_statement(classifier, question, statement):
 )
 def test_what_a_question_presumes(classifier, question, things):
     assert classifier.presumed(question) == things
+
+
+@pytest.mark.parametrize(
+    ("text", "denied"),
+    [
+        ("A man without a helmet rides a bike.", {"helmet"}),
+        ("It is sunny. A jogger without headphones passes a bench.", {"headphon"}),
+        ("A boat without red sails crosses the lake.", {"red", "sail"}),
+        ("Nobody throws a stone.", {"throw", "stone"}),
+    ],
+)
+def test_how_far_a_denial_reaches(classifier, text, denied):
+    found = words.assertions(text, beyond=classifier.beyond_denials(text))
+    assert {key[4:] for key in found if key.startswith("not ")} == denied
 
 
 def test_which_choices_can_be_looked_for(classifier):

@@ -17,10 +17,14 @@ _GRAMMAR = """
     himself herself itself themselves someone something anyone anything who whom whose what which
     when where why how am is are was were be been being do does did doing done has have had having
     can could may might must shall should will would and or but so yet if then than as because
-    while although though whether until of in on at by for from to into onto with within about
-    above below over under up down out off through throughout across along around between among
-    against before after during towards toward upon via also very just only too quite rather more
+    while although though whether until of in at by for from to with within about throughout
+    during via also very just only too quite rather more
     most much many few further again still even well now yes
+    """.split()
+# Before an answer's first new word, one of these is part of the answer: "under the table".
+_RELATIONS = """
+    on upon into onto above below over under up down out off through across along around between
+    among against before after towards toward
     """.split()
 # These speak of the video or the answer, and state nothing that could be seen in it.
 _FRAMING = """
@@ -34,7 +38,7 @@ _OF_A_BLANK_SCREEN = """
     screen background color colour solid plain blank empty dark bright gray grey noise static
     pattern pixel random zero uniform entire completely display
     """.split()
-_EMPTY = frozenset(_GRAMMAR + _FRAMING + _NEGATIONS)
+_EMPTY = frozenset(_GRAMMAR + _RELATIONS + _FRAMING + _NEGATIONS)
 _WORD = re.compile(r"([^\W_]+)(?:['\u2019]([^\W_]+))?")
 _SENTENCE_END = re.compile(
     r"(?<!\b[A-Z])(?<!\b(?:Mr|Ms|Dr|St|vs))(?<!\b(?:Mrs|etc|e\.g|i\.e))"
@@ -77,20 +81,38 @@ def new_words(answer: str, question: str) -> list[Piece]:
     return [word for word in found if word.text in offered or stem(word.text) not in given]
 
 
-def with_denial(text: str, start: int, end: int) -> str:
-    """Return `text[start:end]` in lower case, with "not " in front if its clause is negated."""
+def with_denial(text: str, start: int, end: int, beyond: Collection[int] = ()) -> str:
+    """Return `text[start:end]` in lower case, with "not " in front if a denial reaches it.
+
+    A denial reaches the end of its clause, but for the places that are `beyond` it.
+    """
     clause = _CLAUSE_END.split(text[max(start - 80, 0) : start])[-1]
     word = text[start:end].lower()
-    return f"not {word}" if is_negated(clause) else word
+    return f"not {word}" if start not in beyond and is_negated(clause) else word
 
 
-def assertion(text: str, word: Piece) -> str:
-    """A word's stem, marked so that "no dog" does not agree with "dog"."""
-    return with_denial(text, word.start, word.start) + stem(word.text)
+def relation(answer: str, question: str) -> Piece | None:
+    """For "It is under the table.", the word "under" and the place of the "table" that it marks."""
+    if not question or not (new := new_words(answer, question)):
+        return None
+    clause = _CLAUSE_END.split(answer[: new[0].start])[-1]
+    given = {match[1] for match in _WORD.finditer(question.lower())}
+    before = [match[1] for match in _WORD.finditer(clause.lower())]
+    found = [word for word in before if word in _RELATIONS and word not in given]
+    return new[0]._replace(text=found[-1]) if found else None
 
 
-def assertions(text: str, question: str = "") -> frozenset[str]:
-    return frozenset(assertion(text, word) for word in content_words(text, _offered(question)))
+def asserted(text: str, question: str = "", beyond: Collection[int] = ()) -> dict[int, str]:
+    """Each content word's stem by its place, marked so that "no dog" does not agree with "dog",
+    nor "under the table" with "on the table"."""
+    keys = {word.start: stem(word.text) for word in content_words(text, _offered(question))}
+    if marked := relation(text, question):
+        keys[marked.start] = f"{marked.text} {keys[marked.start]}"
+    return {start: with_denial(text, start, start, beyond) + key for start, key in keys.items()}
+
+
+def assertions(text: str, question: str = "", beyond: Collection[int] = ()) -> frozenset[str]:
+    return frozenset(asserted(text, question, beyond).values())
 
 
 def sentences(text: str) -> list[Piece]:

@@ -9,7 +9,7 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from smartsight.language import statements
+from smartsight.language import statements, words
 from smartsight.models import ridge, tagging
 from smartsight.models.sentences import SentenceEncoder, load_sentence_encoder
 from smartsight.trace import Sort
@@ -44,7 +44,7 @@ _FORM_SHARPNESS = 7
 _SOURCE_SHARPNESS = 4
 _MAY_BE = 0.25
 _SAMPLE = "Which of the two is missing?"  # an encoder is known by its vector for this
-_TAGS = {"premises": ("presumed",), "statements": statements.TAGS}
+_TAGS = {"premises": ("presumed",), "statements": statements.TAGS, "denials": ("denied",)}
 
 Heads = dict[str, Tensor]
 
@@ -101,6 +101,20 @@ class IntentClassifier:
     def as_statement(self, question: str) -> str | None:
         """For "Does the man fall?", it is "The man falls."."""
         return statements.as_statement(self._phrases(question, "statements"))
+
+    def beyond_denials(self, text: str) -> frozenset[int]:
+        """The places in a text that no denial reaches, as in the verb of "A man with no hat runs.".
+
+        It is empty for a text that denies nothing.
+        """
+        places: set[int] = set()
+        for sentence in words.sentences(text):
+            if words.is_negated(sentence.text):
+                start = sentence.start
+                for tag, phrase in self._phrases(sentence.text, "denials"):
+                    places.update(() if tag else range(start, start + len(phrase)))
+                    start += len(phrase)
+        return frozenset(places)
 
     def _phrases(self, text: str, name: str) -> list[tuple[str, str]]:
         return tagging.phrases(text, self.encoder, self.heads[name], _TAGS[name])

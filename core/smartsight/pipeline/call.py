@@ -7,12 +7,14 @@ from typing import Literal
 
 from smartsight.base.cache import CallCache
 from smartsight.base.control import Control
+from smartsight.base.threads import result_of
 from smartsight.confidence import gate
 from smartsight.confidence.profile import Profile
 from smartsight.language import replies
 from smartsight.media import Video
 from smartsight.messages import Message, before_the_question, last_question, videos_in, with_more
 from smartsight.models.instructions import as_plain_turns, instructed
+from smartsight.models.intent import IntentClassifier
 from smartsight.models.shared import ModelLock, SharedModel
 from smartsight.options import Options, Request
 from smartsight.pipeline.plan import Plan
@@ -56,6 +58,14 @@ class Call:
     @cached_property
     def model_lock(self) -> ModelLock:
         return ModelLock(self.shared, self.control)
+
+    @property
+    def classifier(self) -> IntentClassifier:
+        return result_of(self.shared.auxiliary.classifier(self.options.text_model), self.control)
+
+    @property
+    def can_classify(self) -> bool:
+        return self.shared.auxiliary.can_classify(self.options.text_model, self.control)
 
     @property
     def is_gated(self) -> bool:

@@ -7,7 +7,6 @@ import json
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from smartsight.base.threads import result_of
 from smartsight.confidence.assess import assess
 from smartsight.confidence.signals import Subject
 from smartsight.language import words
@@ -42,8 +41,7 @@ def decided(reply: Reply, context: Context, probes: ModelProbes) -> Reply:
         return reply
     if not (schema := _schema(reply, call)) or not context.grammar:
         return reply
-    loading = call.shared.auxiliary.classifier(call.options.text_model)
-    judge = _Judge(context, probes, result_of(loading, call.control))
+    judge = _Judge(context, probes, call.classifier)
     text = winner.text
     decisions = []
     # From the end, so that a change moves no value that is still to come.

@@ -32,7 +32,7 @@ def with_evidence(call: Call) -> Call:
     even = _even(call, timelines)
     # Even frames need no download, so they are answered without the classifier if need be.
     is_even = is_plain_clip or not looks_for_evidence(call)
-    if not timelines or (is_even and not _can_classify(call)):
+    if not timelines or (is_even and not call.can_classify):
         return replace(call, plan=even)
     question = understand(call)
     if looks_for_evidence(call):
@@ -116,10 +116,6 @@ def is_short_and_silent(call: Call, timeline: Timeline) -> bool:
     # A video of a few slides has few frames, and yet has text to search.
     is_short = timeline.extent.length_s <= _longest_short_s(call) or timeline.video.is_sampled
     return is_short and not timeline.may_have_speech()
-
-
-def _can_classify(call: Call) -> bool:
-    return call.shared.auxiliary.can_classify(call.options.text_model, call.control)
 
 
 def _is_long(call: Call, timeline: Timeline) -> bool:

@@ -166,7 +166,7 @@ def _prose(reply: Reply, call: Call, probes: ModelProbes) -> _Fields:
     if call.plan.grounds.by_words:  # the frames have no say in its words
         sentences = words.sentences(reply.candidates[reply.winner].text)
         return {"kind": "open", "sentences": [Statement(**s._asdict()) for s in sentences]}
-    subjects = in_prose(reply.completions[reply.winner], _rivals(reply), call.question)
+    subjects = in_prose(reply.completions[reply.winner], _rivals(reply), call)
     return {
         "kind": "open",
         "statements": statements_of(subjects.words, call, probes),

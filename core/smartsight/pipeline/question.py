@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 
 from smartsight.base.clock import words_around_time
-from smartsight.base.threads import result_of
 from smartsight.language import replies, words
 from smartsight.messages import has_earlier_turns, last_question
 from smartsight.models.intent import Form, Intent, IntentClassifier, Place
@@ -57,9 +56,8 @@ class Question:
 
 def understand(call: Call) -> Question:
     text = last_question(call.messages)[-_MOST_CHARACTERS:]
-    loading = call.shared.auxiliary.classifier(call.options.text_model)
     choices = call.options.choices or tuple(replies.listed_choices(text))
-    classifier = result_of(loading, call.control)
+    classifier = call.classifier
     stem = replies.without_choices(text).strip()
     asked = words.asked(stem)
     intent = classifier.intent(asked if choices else text)

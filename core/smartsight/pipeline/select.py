@@ -12,6 +12,7 @@ from smartsight.language import replies, words
 from smartsight.pipeline.call import Call
 from smartsight.pipeline.completion import Completion
 from smartsight.pipeline.probes import ModelProbes
+from smartsight.pipeline.subjects import assertions_of
 from smartsight.scoring import best_candidate
 
 
@@ -50,7 +51,7 @@ def select(completions: Sequence[Completion], call: Call, probes: ModelProbes) -
     greedy = completions[0]
     signals = {}
     if call.options.selection == "tac":
-        signals["tac"] = _compare(completions, "tac", probes)
+        signals["tac"] = _compare(completions, "tac", call, probes)
         winner = best_candidate(signals["tac"], [sum(c.logprobs) for c in completions])
     elif greedy.is_json:  # the greedy one wins, unless it has looped until its tokens ran out
         winner = next((c.index for c in completions if c.is_json and c.finish_reason == "stop"), 0)
@@ -58,21 +59,25 @@ def select(completions: Sequence[Completion], call: Call, probes: ModelProbes) -
         winner = 0
     else:
         rule = call.profile.rule
-        signals = {name: _compare(completions, name, probes) for name in rules.RULE_SIGNALS[rule]}
+        signals = {
+            name: _compare(completions, name, call, probes) for name in rules.RULE_SIGNALS[rule]
+        }
         winner = rules.by_rule(rule, [_is_short(c) or c.is_json for c in completions], signals)
     if call.options.all_signals and not _is_verdict_or_letter(greedy, call):
         signals |= {
-            name: _compare(completions, name, probes) for name in ("agreement", "image_text")
+            name: _compare(completions, name, call, probes) for name in ("agreement", "image_text")
         }
     return Selection(winner, signals)
 
 
-def _compare(completions: Sequence[Completion], name: str, probes: ModelProbes) -> list[float]:
+def _compare(
+    completions: Sequence[Completion], name: str, call: Call, probes: ModelProbes
+) -> list[float]:
     texts = [completion.text for completion in completions]
     if name == "image_text":
         return probes.match(texts)
     if name == "agreement":
-        stems = list(map(words.assertions, texts))
+        stems = [assertions_of(text, call) for text in texts]
         return [words.agreement(one, stems[:at] + stems[at + 1 :]) for at, one in enumerate(stems)]
     tacs = [probes.tac(c.attention(c.compared_tokens)) for c in completions]
     return [tac.score if tac else 0.0 for tac in tacs]

@@ -1,6 +1,6 @@
 """What a written answer asserts, as prose or as JSON, in the units that signals are measured on."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +9,7 @@ from smartsight.confidence.signals import Subject
 from smartsight.language import replies, words
 from smartsight.language.fields import Field, fields_of
 from smartsight.language.words import Piece
+from smartsight.pipeline.call import Call
 from smartsight.pipeline.completion import Completion
 
 _LABEL_WORDS = 3  # a JSON string of up to this many words is judged whole
@@ -21,14 +22,17 @@ class Subjects(NamedTuple):
     paths: Sequence[str] = ()  # of the JSON values
 
 
-def in_prose(winner: Completion, rivals: Sequence[Completion], question: str) -> Subjects:
+def in_prose(winner: Completion, rivals: Sequence[Completion], call: Call) -> Subjects:
     text = winner.text
-    asserted = [words.assertions(rival.text, question) for rival in rivals]
+    question = call.question
+    beyond = _beyond_denials(text, call)
+    keys = words.asserted(text, question, beyond)
+    asserted = [assertions_of(rival.text, call) for rival in rivals]
     found = []
     for word in words.claimed_words(text, question):
         tokens = winner.stream.tokens_of(word.start, word.end)
         place = tokens[0] - winner.stream.reasoning_tokens
-        key = words.assertion(text, word)
+        key = keys[word.start]
         # A rival that was stopped before this place might yet have said the word. Where most were,
         # their silence tells nothing, and only their having said it already does.
         opinions = [
@@ -39,7 +43,7 @@ def in_prose(winner: Completion, rivals: Sequence[Completion], question: str) ->
         if 2 * len(opinions) < len(rivals):
             most_said_it = 2 * sum(key in stems for stems in asserted) >= len(rivals)
             opinions = asserted if most_said_it else []
-        found.append(_word(winner, word._replace(text=key), tokens, opinions))
+        found.append(_word(winner, word._replace(text=key), tokens, opinions, beyond))
     sentences = words.sentences(text)
     whole = Subject(
         "open",
@@ -47,10 +51,18 @@ def in_prose(winner: Completion, rivals: Sequence[Completion], question: str) ->
         logprobs=winner.logprobs,
         attention=winner.attention(),
         word_count=len(found),
-        stems=words.assertions(text),
-        rivals=[words.assertions(rival.text) for rival in rivals],
+        stems=frozenset(keys.values()),
+        rivals=asserted,
     )
     return Subjects(whole, sentences, found)
+
+
+def assertions_of(text: str, call: Call) -> frozenset[str]:
+    return words.assertions(text, call.question, _beyond_denials(text, call))
+
+
+def _beyond_denials(text: str, call: Call) -> frozenset[int]:
+    return call.classifier.beyond_denials(text) if call.can_classify else frozenset()
 
 
 def in_json(winner: Completion, rivals: Sequence[Completion], decided: Sequence[Field]) -> Subjects:
@@ -102,10 +114,14 @@ def _words_of_value(
 
 
 def _word(
-    winner: Completion, unit: Piece, tokens: Sequence[int], opinions: Sequence[frozenset[str]]
+    winner: Completion,
+    unit: Piece,
+    tokens: Sequence[int],
+    opinions: Sequence[frozenset[str]],
+    beyond: Collection[int] = (),
 ) -> tuple[Piece, Subject]:
     """`unit.text` is the form in which the word is looked for among the rivals' `opinions`."""
-    statement = words.with_denial(winner.text, unit.start, unit.end)
+    statement = words.with_denial(winner.text, unit.start, unit.end, beyond)
     subject = Subject(
         "word",
         [statement],
@@ -128,10 +144,10 @@ def _units(field: Field) -> list[Piece]:
     is_phrase = field.is_string and len(field.text.split()) > _LABEL_WORDS
     inside = words.content_words(field.text) if is_phrase else []
     whole = Piece(field.text.casefold(), *_extent(field))
-    return [
-        Piece(words.assertion(field.text, w), field.start + w.start, field.start + w.end)
-        for w in inside
-    ] or [whole]
+    keys = words.asserted(field.text)
+    return [Piece(keys[w.start], field.start + w.start, field.start + w.end) for w in inside] or [
+        whole
+    ]
 
 
 def _extent(field: Field) -> tuple[int, int]:

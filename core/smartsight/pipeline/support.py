@@ -51,9 +51,8 @@ def grounds_for(call: Call, statements: Sequence[str]) -> Grounds:
 
 def responsiveness(call: Call, answer: str) -> float:
     """From 0 to 1. A line that the model copied is surely implied, and may be beside the point."""
-    loading = call.shared.auxiliary.classifier(call.options.text_model)
     texts = [asked(call.question), with_its_question(answer, call.question)]
-    question, reply = result_of(loading, call.control).encoder.meanings(texts)
+    question, reply = call.classifier.encoder.meanings(texts)
     return min(float(relevance_of_meaning(question[None] @ reply)[0]) / _RESPONSIVE, 1)
 
 

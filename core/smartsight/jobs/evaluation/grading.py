@@ -51,12 +51,19 @@ class Grader:
         recall = matches.any(0).double().mean().item() if self._references else 0.0
         if self._item.word_rule == "vript-hal":  # it counts one set of matches for both
             recall = int(matches.any(1).sum()) / max(len(self._references), 1)
-        right = precision >= RIGHT_SHARE
+        right = precision >= RIGHT_SHARE and not self._misplaces(text)
         return Grade(right=right, precision=precision, recall=recall, words=len(claimed))
 
     def supported(self, answer_words: Sequence[str]) -> list[bool]:
         spelt = [next((w.text for w in words.content_words(word)), word) for word in answer_words]
         return self._matches(spelt).any(1).tolist()
+
+    def _misplaces(self, text: str) -> bool:
+        """Whether it says "on the table" where every reference has another such word."""
+        question = self._item.question or ""
+        own = words.relation(text, question)
+        wanted = [words.relation(each, question) for each in self._item.supporting_texts]
+        return own is not None and all(each and each.text != own.text for each in wanted)
 
     def _words(self, text: str, question: str) -> list[str]:
         if self._item.word_rule == "content":
