@@ -5,6 +5,8 @@ the step's operators with `make_fx` has the same failure modes: a Python value t
 or a buffer that has been replaced.
 """
 
+from functools import partial
+
 import pytest
 import torch
 from torch._subclasses.fake_tensor import FakeTensorMode
@@ -12,8 +14,9 @@ from torch.fx.experimental.proxy_tensor import make_fx
 
 from helpers import clips
 from helpers.checks import assert_same_answer
+from helpers.sharing import at_once
 from smartsight import LowConfidenceError, ModelError, SmartSight
-from smartsight.runtime import workspace
+from smartsight.runtime import batch, workspace
 from smartsight.runtime.attention import StepAttention
 from smartsight.runtime.backends import BACKENDS
 from smartsight.runtime.backends.cpu import CpuBackend
@@ -92,6 +95,21 @@ def test_interleaved_streams_do_not_share_buffers(static_engine, family_engine):
         assert_same_answer(list(stream)[-1], wanted)
 
 
+def test_calls_at_once_share_a_captured_step(static_engine, family_engine, monkeypatch):
+    engine, replay, sizes = static_engine(recording([])), batch.Batch._replay, []
+    monkeypatch.setattr(
+        batch.Batch, "_replay", lambda self, works: sizes.append(len(works)) or replay(self, works)
+    )
+    options = {"min_new_tokens": 24, "vav_ratio": 1e6}
+    requests = [
+        (clips.scenes(seed=n), "Why?", {"vav_window": 16 + 2 * n, **options}) for n in range(3)
+    ]
+    calls = [partial(engine.ask, video, text, **given) for video, text, given in requests]
+    for answer, (video, text, given) in zip(at_once(engine, *calls), requests, strict=True):
+        assert_same_answer(answer, family_engine.ask(video, text, **given))
+    assert max(sizes) == 3
+
+
 def frozen(step):
     outputs = step()
     return lambda: outputs
@@ -118,16 +136,16 @@ def test_a_rejected_answer_does_not_cost_the_captured_steps(static_engine, clip)
 
 
 def test_buffers_that_a_failed_call_spoiled_are_not_reused(static_engine, clip, monkeypatch):
-    engine, step = static_engine(lambda step: step), workspace.Batch.step
+    engine, step = static_engine(lambda step: step), workspace.Lane.step
     wanted = engine.ask(clip, "What?")
 
-    def spoil(batch, rows):
+    def spoil(lane, rows):
         for row in range(len(rows)):
-            batch.restore(row, State(batch.snapshot(row, 127).kv.fill_(torch.nan)))
-        return step(batch, rows)
+            lane.restore(row, State(lane.snapshot(row, 127).kv.fill_(torch.nan)))
+        return step(lane, rows)
 
     with monkeypatch.context() as patch:
-        patch.setattr(workspace.Batch, "step", spoil)
+        patch.setattr(workspace.Lane, "step", spoil)
         with pytest.raises(ModelError, match="not finite"):
             engine.ask(clip, "What?")
     assert_same_answer(engine.ask(clip, "What?"), wanted)
@@ -143,8 +161,8 @@ def test_the_step_traces_as_one_graph(static_engine, family_engine, clip, monkey
     torch.compiler.reset()
     options = {"num_candidates": 1, "min_new_tokens": 24}
     wanted = family_engine.ask(clip, "What?", **options)
-    compiled = torch.compile(workspace.decode_step, backend=backend, fullgraph=True)
-    monkeypatch.setattr(workspace, "decode_step", compiled)
+    compiled = torch.compile(batch.decode_step, backend=backend, fullgraph=True)
+    monkeypatch.setattr(batch, "decode_step", compiled)
 
     assert_same_answer(static_engine(lambda step: step).ask(clip, "What?", **options), wanted)
     assert len(graphs) == 1
@@ -158,13 +176,13 @@ def test_the_cuda_kernel_gets_and_gives_the_right_shapes():
 
         attend = StepAttention(
             backend=CudaBackend(torch.device("cuda"), torch.bfloat16, is_stock=True),
-            blocks=new(1, 2, 20, 4, 224, 128),
-            slot_bias=new(20, 1, 1, 224),
-            block_bias=new(21, 1, 16 * 7, dtype=torch.float32),
+            blocks=new(1, 2, 2, 20, 4, 224, 128),
+            slot_bias=new(2, 20, 224),
+            block_bias=new(2, 21, dtype=torch.float32),
             suffix=new(1, 2, 16, 4, 128, 128),
             index=new(16, dtype=torch.long),
         )
         output = attend(0, new(16, 28, 1, 128), new(16, 4, 1, 128), new(16, 4, 1, 128), 0.1)
-        share = attend.mean_share(16)
+        share = attend.mean_share()
     assert (output.shape, output.dtype) == ((16, 1, 28, 128), torch.bfloat16)
     assert share.shape == (16, 21)

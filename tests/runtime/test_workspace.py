@@ -6,9 +6,10 @@ import torch
 from helpers import clips
 from helpers.checks import assert_same_answer
 from helpers.models import shared_model_of
+from smartsight.runtime.batch import Batch, _Work
+from smartsight.runtime.blocks import BlockPool
 from smartsight.runtime.sequence import Row
 from smartsight.runtime.tree import MOST_ROWS, TokenTree
-from smartsight.runtime.workspace import Batch, BlockPool
 
 TOKENS = 6
 
@@ -27,37 +28,38 @@ def separate_runs(family_engine, monkeypatch):
     return [(p, answer.candidates[0]) for p, answer in zip(prefixes, answers, strict=True)]
 
 
-def row_for(prefix, candidate, blocks, step):
+def row_for(prefix, candidate, step):
     position = int(prefix.prompt.positions.max()) + 1 + step
-    return Row(candidate.token_ids[step], step, position, blocks.start, blocks.stop)
+    return Row(candidate.token_ids[step], step, position)
 
 
 @pytest.mark.parametrize("lag", [0, 2])
-def test_rows_of_two_prompts_in_one_step_equal_the_separate_runs(family_engine, separate_runs, lag):
-    """The second row joins `lag` steps after the first."""
+def test_rows_of_two_prompts_in_one_step_equal_the_separate_runs(
+    family_engine, separate_runs, lag, monkeypatch
+):
+    """The first lane joins `lag` steps after the second, and goes on after it has ended."""
     decoder = shared_model_of(family_engine).decoder
+    monkeypatch.setattr(decoder.backend, "captures_steps", True)
     with torch.inference_mode():
-        pool = BlockPool(separate_runs[0][0].states[0], blocks=24, slots=128)
-        first = pool.load(separate_runs[0][0])
-        tables = first, pool.load(separate_runs[1][0], first.stop)
+        pool = BlockPool(separate_runs[0][0].states[0], blocks=12, slots=128)
+        pool.double()
         batch = Batch(decoder, pool, limit=2)
-        for now in range(TOKENS - 1):
-            steps = [step for step in (now, now - lag) if step >= 0]
-            places = list(zip(separate_runs, tables, steps, strict=False))
-            outputs = batch.step([row_for(*run, blocks, step) for run, blocks, step in places])
-            for place, logits, shares in zip(places, *outputs, strict=True):
-                assert_as_alone(*place, logits, shares)
+        for lane, (prefix, _) in enumerate(separate_runs):
+            pool.load(prefix, lane)
+            batch.join(lane)
+        for now in range(TOKENS - 1 + lag):
+            steps = {n: at for n, at in enumerate([now - lag, now]) if 0 <= at < TOKENS - 1}
+            works = [_Work(n, [row_for(*separate_runs[n], at)]) for n, at in steps.items()]
+            for lane, ([logits], [shares]) in zip(steps, batch._replay(works), strict=True):
+                assert_as_alone(*separate_runs[lane], steps[lane], logits, shares)
 
 
-def assert_as_alone(run, blocks, step, logits, shares):
-    prefix, candidate = run
+def assert_as_alone(prefix, candidate, step, logits, shares):
     logprob = logits.log_softmax(0)[candidate.token_ids[step + 1]]
     assert logprob.item() == pytest.approx(candidate.logprobs[step + 1], abs=1e-4)
-    to_video = shares[blocks.start :][: len(prefix.attention)].sum()
+    to_video = shares[: len(prefix.attention)].sum()
     assert to_video.item() == pytest.approx(candidate.to_video[step + 1], abs=1e-5)
     assert shares[-1].item() == pytest.approx(candidate.to_text[step + 1], abs=1e-5)
-    assert not shares[: blocks.start].any()
-    assert not shares[blocks.stop : -1].any()
 
 
 @pytest.mark.parametrize("early_stop", [True, False])

@@ -53,7 +53,7 @@ class SharedModel:
     def drop_caches(self) -> None:
         for cache in list(self._caches.values()):
             cache.clear()
-        self.decoder.idle_workspaces.clear()
+        self.decoder.workspaces.clear()
 
 
 class ModelLock:

@@ -17,7 +17,7 @@ from smartsight.pipeline.text import TextStream
 from smartsight.runtime.prefill import Prefix, remember
 from smartsight.runtime.sampling import Sampler
 from smartsight.runtime.scheduler import Scheduler
-from smartsight.runtime.workspace import borrow_workspace
+from smartsight.runtime.workspace import borrow_lane
 
 
 @dataclass(frozen=True)
@@ -38,8 +38,8 @@ def sample(context: Context, prefix: Prefix, attempt: int) -> Iterator[Samples]:
     seed = call.seed, attempt
     sampler = Sampler(decoder, prefix.prompt.token_ids, call.temperatures, seed, min_tokens)
     completions = [_completion(context, prefix, index) for index in range(len(call.temperatures))]
-    with borrow_workspace(decoder, prefix, len(completions)) as workspace:
-        scheduler = Scheduler(workspace, prefix, sampler)
+    with borrow_lane(decoder, prefix, len(completions)) as lane:
+        scheduler = Scheduler(lane, prefix, sampler)
         scheduler.start(completions)
         running = completions
         while running:

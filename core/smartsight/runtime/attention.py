@@ -62,34 +62,36 @@ class BranchAttention:
 
 
 class StepAttention:
-    """One new token for each of R rows, over its blocks of the prompts and its own suffix.
+    """One new token for each of R rows, over its lane's prompt and its own suffix.
 
-    Prompts lie in B blocks of M slots, a time step to a block. Fused attention runs on each
-    block alone and returns its log-sum-exp. A softmax over those both merges the outputs and is
-    the attention that each block received, so no score per key is ever stored.
+    Each of C lanes has as many of the rows, and a prompt in B blocks of M slots, a time step to a
+    block. Fused attention runs on each block alone and returns its log-sum-exp. A softmax over
+    those both merges the outputs and is the attention that each block received, so no score per
+    key is ever stored.
     """
 
     def __init__(
         self,
         backend: Backend,
-        blocks: Tensor,  # [L, 2, B, H, M, D]
-        slot_bias: Tensor,  # [B, 1, 1, M]: -inf on empty slots
-        block_bias: Tensor,  # [B + 1, 1, R * G]: -inf on blocks that are not a row's
+        blocks: Tensor,  # [L, 2, C, B, H, M, D]
+        slot_bias: Tensor,  # [C, B, M]: -inf on empty slots
+        block_bias: Tensor,  # [C, B + 1]: -inf on empty blocks
         suffix: Tensor,  # [L, 2, R, H, S, D]
         index: Tensor,  # [R]: where in each row's suffix the new token goes
     ) -> None:
         self.backend = backend
+        self._lanes, self._blocks, slots = slot_bias.shape
         # Split once: on a CPU, every operation in a layer costs about the same few microseconds.
-        self._block_keys, self._block_values = (x.unbind() for x in blocks.unbind(1))
+        self._block_keys, self._block_values = (x.unbind() for x in blocks.flatten(2, 3).unbind(1))
         self._suffix_keys, self._suffix_values = (x.unbind() for x in suffix.unbind(1))
-        self._slot_bias = slot_bias
-        self._block_bias = block_bias
-        _, _, rows, heads, length, size = suffix.shape
-        index = index.view(rows, 1, 1, 1)
-        self._index = index.expand(rows, heads, 1, size)
+        self._slot_bias = slot_bias.view(-1, 1, 1, slots)
+        self._block_bias = block_bias[..., None, None]
+        _, _, self._rows, heads, length, size = suffix.shape
+        index = index.view(-1, 1, 1, 1)
+        self._index = index.expand(-1, heads, 1, size)
         later = torch.arange(length, device=suffix.device) > index
         self._suffix_bias = suffix.new_zeros(later.shape).masked_fill_(later, -torch.inf)
-        self._shares: dict[int, Tensor] = {}  # for each layer: [B + 1, H, R * G]
+        self._shares: dict[int, Tensor] = {}  # for each layer: [C, B + 1, H, R / C * G]
 
     def __call__(
         self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float
@@ -102,26 +104,28 @@ class StepAttention:
         suffix, suffix_lse = attend(query, keys, values, self._suffix_bias, scale)
         keys = self._block_keys[layer]
         values = self._block_values[layer]
-        together = _rows_as_queries(query).expand(keys.shape[0], -1, -1, -1)
-        shared, shared_lse = attend(together, keys, values, self._slot_bias, scale)
+        together = self._by_lane(query).expand(-1, self._blocks, -1, -1, -1).flatten(0, 1)
+        shared, shared_lse = (
+            torch.unflatten(x, 0, (self._lanes, -1))
+            for x in attend(together, keys, values, self._slot_bias, scale)
+        )
 
-        lse = torch.cat([shared_lse, _rows_as_queries(suffix_lse)])
-        share = lse.add_(self._block_bias).softmax(0)
+        lse = torch.cat([shared_lse, self._by_lane(suffix_lse)], 1)
+        share = lse.add_(self._block_bias).softmax(1)
         self._shares[layer] = share
-        output = (torch.cat([shared, _rows_as_queries(suffix)]) * share.unsqueeze(3)).sum(0)
-        if rows > 1:
-            output = output.unflatten(1, (rows, -1)).transpose(0, 1)
+        output = (torch.cat([shared, self._by_lane(suffix)], 1) * share.unsqueeze(4)).sum(1)
+        output = torch.unflatten(output, 2, (rows // self._lanes, -1)).transpose(1, 2)
         return output.to(query.dtype).reshape(rows, 1, -1, size)
 
-    def mean_share(self, rows: int) -> Tensor:
+    def mean_share(self) -> Tensor:
         """Attention [R, B + 1] to each block and, last, the suffix, over heads and layers."""
         shares = torch.stack([*self._shares.values()])
-        return torch.unflatten(shares, 3, (rows, -1)).mean((0, 2, 4)).T
+        by_row = torch.unflatten(shares, 4, (self._rows // self._lanes, -1)).mean((0, 3, 5))
+        return by_row.mT.flatten(0, 1)
 
-
-def _rows_as_queries(x: Tensor) -> Tensor:
-    """[R, H, G, ...] as [1, H, R * G, ...]."""
-    return x if x.shape[0] == 1 else x.transpose(0, 1).flatten(1, 2).unsqueeze(0)
+    def _by_lane(self, x: Tensor) -> Tensor:
+        """[R, H, G, ...] as [C, 1, H, R / C * G, ...]: a lane's rows are its prompt's queries."""
+        return torch.unflatten(x, 0, (self._lanes, -1)).transpose(1, 2).flatten(2, 3).unsqueeze(1)
 
 
 def install(network: Any) -> None:

@@ -25,13 +25,16 @@ class Decoder:
     stop_ids: tuple[int, ...]
     repetition_penalty: float
     turns: Turns
-    # Workspaces that hold captured steps, by their shape, for later calls to take over.
-    idle_workspaces: dict[tuple[int, int], Any] = field(default_factory=dict)
+    # Workspaces that hold captured steps, by their shape, for calls to share.
+    workspaces: dict[tuple[int, int], Any] = field(default_factory=dict)
 
     def step(self, token_ids: Tensor, positions: Tensor, attend: Attend) -> Tensor:
         """The logits [R, V] that follow one new token in each of R rows."""
         step = Pass(self.embed(token_ids[:, None]), positions[:, None], attend, gives_logits=True)
-        logits = self.turns.together(step, self._run_packed)
+        # A step that is being captured cannot wait for others. `Batch` has gathered them already.
+        logits = (
+            None if self.backend.captures_steps else self.turns.together(step, self._run_packed)
+        )
         return self.logits(self._run(step)[:, 0]) if logits is None else logits
 
     def read(self, embeddings: Tensor, positions: Tensor, attend: Attend, **extra: Any) -> Tensor:

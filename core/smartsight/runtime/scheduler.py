@@ -11,25 +11,22 @@ from smartsight.runtime.prefill import Prefix
 from smartsight.runtime.sampling import Sampler
 from smartsight.runtime.sequence import Row, Sequence
 from smartsight.runtime.tree import TokenTree
-from smartsight.runtime.workspace import Batch, Workspace
+from smartsight.runtime.workspace import Lane
 
 
 class Scheduler:
     """Its caller reads each new token, and decides which sequences go on."""
 
-    _batch: Batch | TokenTree
-    _blocks: range
-
-    def __init__(self, workspace: Workspace | TokenTree, prefix: Prefix, sampler: Sampler) -> None:
-        self._workspace = workspace
+    def __init__(self, lane: Lane | TokenTree, prefix: Prefix, sampler: Sampler) -> None:
+        self._lane = lane
         self._prefix = prefix
         self._sampler = sampler
         self._first_position = int(prefix.prompt.positions.max()) + 1
 
     def start(self, sequences: Collection[Sequence]) -> None:
         """Give each its first token, from the prompt's last."""
-        self._blocks = self._workspace.load(self._prefix)
-        self._batch = self._workspace.batch(len(sequences))
+        self._lane.load(self._prefix)
+        self._lane.begin(len(sequences))
         to_steps_and_text = torch.cat([self._prefix.attention, torch.zeros(1)])
         logits = self._prefix.logits
         self._extend(sequences, logits, to_steps_and_text[None].to(logits.device))
@@ -39,22 +36,22 @@ class Scheduler:
         [index] = {len(sequence.token_ids) - 1 for sequence in sequences}
         wanted = [(sequence.row, sequence.token_ids[-1]) for sequence in sequences]
         branches = _keep_rows_in_place(wanted)
-        self._batch.fork([row for row, _ in branches], index)
+        self._lane.fork([row for row, _ in branches], index)
         for sequence, branch in zip(sequences, wanted, strict=True):
             sequence.row = branches.index(branch)
-        place = index, self._first_position + index, self._blocks.start, self._blocks.stop
-        self._extend(sequences, *self._batch.step([Row(token, *place) for _, token in branches]))
+        place = index, self._first_position + index
+        self._extend(sequences, *self._lane.step([Row(token, *place) for _, token in branches]))
 
     def pause(self, sequence: Sequence) -> None:
         """Save its state, so that its row is free."""
         # The newest token has been drawn but not yet fed to the model.
-        sequence.state = self._batch.snapshot(sequence.row, len(sequence.token_ids) - 1)
+        sequence.state = self._lane.snapshot(sequence.row, len(sequence.token_ids) - 1)
 
     def resume(self, sequence: Sequence) -> None:
         """Go on with this sequence alone."""
         assert sequence.state
-        self._batch = self._workspace.batch(1)
-        self._batch.restore(0, sequence.state)
+        self._lane.begin(1)
+        self._lane.restore(0, sequence.state)
         sequence.row = 0
 
     def _extend(self, sequences: Collection[Sequence], logits: Tensor, attention: Tensor) -> None:

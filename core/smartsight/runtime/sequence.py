@@ -11,13 +11,11 @@ from smartsight.runtime.state import State
 
 
 class Row(NamedTuple):
-    """One row's input to a step. Rows may be of different prompts, and at different places."""
+    """One row's input to a step."""
 
     token_id: int = 0
     step: int = 0  # how many generated tokens come before it
     position: int = 0
-    first_block: int = 0  # the row's block table: its prompt is in these blocks
-    end_block: int = 0
 
 
 @dataclass(eq=False, kw_only=True)

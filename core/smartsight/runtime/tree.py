@@ -2,7 +2,7 @@
 
 The prompt and every row's tokens lie in one run of slots, and a mask says which a row may see. A
 layer's attention is then two matrix products, and a fork copies no keys. Each row is multiplied
-with the others' tokens too, so many rows are better served by `workspace.Batch`.
+with the others' tokens too, so many rows are better served by `batch.Batch`.
 """
 
 from collections.abc import Sequence
@@ -21,13 +21,13 @@ _SLOTS_AT_ONCE = 64  # oneDNN compiles a kernel for each shape, so the buffers g
 
 
 class TokenTree:
-    """It stands in for a `Workspace` and for its `Batch`, for one prompt."""
+    """It stands in for a workspace's `Lane`."""
 
     def __init__(self, decoder: Decoder, dtype: torch.dtype) -> None:
         self._decoder = decoder
         self._dtype = dtype
 
-    def load(self, prefix: Prefix) -> range:
+    def load(self, prefix: Prefix) -> None:
         layers = zip(*(state.kv for state in prefix.states), strict=True)
         self._kv = [torch.cat(runs, dim=2).to(self._dtype) for runs in layers]  # [2, H, slots, D]
         self._prompt_tokens = len(prefix.prompt)
@@ -37,16 +37,14 @@ class TokenTree:
         for block, tokens in enumerate(steps):
             self._block_of[tokens] = block
         self._blocks = len(steps) + 1
-        return range(self._blocks)
 
-    def batch(self, rows: int) -> TokenTree:
+    def begin(self, rows: int) -> None:
         """Start again from the prompt."""
         self._used = self._prompt_tokens
         self._paths: list[list[int]] = [[] for _ in range(rows)]  # each row's slots after it
-        return self
 
     def step(self, rows: Sequence[Row]) -> tuple[Tensor, Tensor]:
-        """Feed each row its token. The result is that of `workspace.decode_step`."""
+        """Feed each row its token. The result is that of `batch.decode_step`."""
         new = self._take_slots(len(rows))
         bias = torch.full((len(rows), self._kv[0].shape[2]), -torch.inf, dtype=self._dtype)
         bias[:, : self._prompt_tokens] = 0

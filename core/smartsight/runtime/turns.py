@@ -28,6 +28,7 @@ class _Turn:
     is_awaited: bool = True
     blocked_by: Hashable = None  # a claim that another call has
     work: Any = None  # that waits for a shared pass
+    run: Any = None  # only work for the same function is joined
     result: Any = None
 
 
@@ -91,11 +92,12 @@ class Turns:
         if not (turn := self._among_others()):
             return None
         with self._mutex:
-            turn.work, turn.result, turn.is_awaited = work, None, False
+            turn.work, turn.run, turn.result, turn.is_awaited = work, run, None, False
             self._charge([turn])
             self._holder = None
             self._wait_for_the_model(turn)
-            members = [each for each in self._by_thread.values() if each.work is not None]
+            waiting = (each for each in self._by_thread.values() if each.work is not None)
+            members = [each for each in waiting if each.run == run]
         if turn in members:  # or else another call's thread has run it
             self._run_for(members, run)
         result: Result | None = turn.result

@@ -22,6 +22,7 @@ _capturing = threading.Lock()
 class CudaBackend(Backend):
     encoder_steps = 16
     prefill_tokens = 8192
+    most_calls = 16
 
     def __init__(self, device: torch.device, dtype: torch.dtype, is_stock: bool) -> None:
         super().__init__(device, dtype, is_stock)

@@ -31,6 +31,7 @@ class Backend:
 
     encoder_steps = 1  # time steps for each call of the vision encoder
     prefill_tokens = 768  # tokens for each call of the language model
+    most_calls = 8  # at once, each with keys and values of its own
     captures_steps = False  # if so, buffers are padded to a few sizes and kept between calls
     # If it is set, a few rows step as a `TokenTree`, whose attention is computed in it.
     attention_dtype: torch.dtype | None = None
@@ -52,8 +53,8 @@ class Backend:
 
     @property
     def calls_at_once(self) -> int:
-        """A captured step has room for one call's rows, and a hook may not be safe to interrupt."""
-        return 8 if self.is_stock and not self.captures_steps else 1
+        """A hook may not be safe to interrupt."""
+        return self.most_calls if self.is_stock else 1
 
     def works(self) -> bool:
         """Whether this PyTorch has the back end's attention for this device and precision."""
