@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 
 from smartsight.errors import VideoError
 
+PORTS = {"http": 80, "https": 443, "rtsp": 554, "rtsps": 322}
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
 _GLOBAL_UNICAST = ipaddress.ip_network("2000::/3")
 _PROTOCOL_ASSIGNMENTS = ipaddress.ip_network("192.0.0.0/24")  # Python calls two of these global.
@@ -30,6 +31,29 @@ class Url:
             raise VideoError("Cannot read a URL without a valid host and port.")
         host = f"[{host}]" if ":" in host else host
         return cls(text, f"{parts.scheme}://{host}{port}")
+
+    @property
+    def scheme(self) -> str:
+        return self.origin.partition(":")[0]
+
+    @property
+    def default_port(self) -> int:
+        return PORTS[self.scheme]
+
+    @property
+    def is_encrypted(self) -> bool:
+        return self.scheme in ("https", "rtsps")
+
+    @property
+    def address(self) -> tuple[str, int]:
+        parts = urlsplit(self.origin)
+        return parts.hostname or "", parts.port or self.default_port
+
+    @property
+    def host_and_port(self) -> str:
+        """As `private_hosts` takes it."""
+        host, port = self.address
+        return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
 def is_public(address: str) -> bool:
