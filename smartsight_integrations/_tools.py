@@ -1,6 +1,6 @@
 """What the video tools of every framework tell their planner."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from itertools import islice
 from typing import Any, Literal, NamedTuple
 
@@ -8,12 +8,16 @@ from pydantic import BaseModel, Field, create_model
 
 from smartsight import Answer, InputError, TimedOutError, Video, VideoError
 from smartsight.confidence.gate import REFUSAL
+from smartsight.media import VideoSource
 from smartsight.media.catalog import Catalog
 from smartsight.media.sources import describe
 
 # These are the planner's to mend, so they go back to it as text.
 PLANNER_ERRORS = VideoError, InputError, TimedOutError
 _LISTED_VIDEOS = 50
+
+# The video that an action's condition is about, or a function from the call's arguments to it.
+VideoOfCall = Video | VideoSource | Callable[[Mapping[str, Any]], Video | VideoSource]
 
 
 class Spec(NamedTuple):
@@ -57,6 +61,11 @@ def video_for(catalog: Catalog, arguments: Mapping[str, Any]) -> Video:
     return catalog.get(arguments["video"], arguments.get("start_s"), arguments.get("end_s"))
 
 
+def video_of_call(given: VideoOfCall, arguments: Mapping[str, Any]) -> Video:
+    source = given(arguments) if callable(given) else given
+    return source if isinstance(source, Video) else Video(source)
+
+
 def error_text(error: Exception, video: Video | None, name: str) -> str:
     """The planner knows the video by its name, and has no need of its path."""
     return str(error).replace(describe(video.source), repr(name)) if video else str(error)
@@ -64,3 +73,12 @@ def error_text(error: Exception, video: Video | None, name: str) -> str:
 
 def answer_text(answer: Answer, on_low_confidence: str) -> str:
     return REFUSAL if answer.accepted is False and on_low_confidence != "flag" else answer.text
+
+
+def unmet(claim: str, scores: Mapping[str, Any]) -> str:
+    chance = f"{scores['confidence']:.2f}"
+    return f"Not run: it needs the video to show {claim!r}, and the chance of that is {chance}."
+
+
+def unchecked(cause: object) -> str:
+    return f"Not run: its condition could not be checked. {cause}"

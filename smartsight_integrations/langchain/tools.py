@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
@@ -16,6 +17,10 @@ from smartsight_integrations._settings import EngineSettings
 from smartsight_integrations.langchain.imposed_gate import report, report_scores
 
 Result = tuple[str, dict[str, Any]]
+
+
+def as_yes_no(claim: str) -> str:
+    return f"{claim}\nIs that true of the video? Answer yes or no."
 
 
 class VideoTool(EngineSettings, BaseTool):
@@ -43,6 +48,12 @@ class VideoTool(EngineSettings, BaseTool):
 
     def video_for(self, arguments: Mapping[str, Any]) -> Video:
         return _tools.video_for(self._catalog, arguments)
+
+    def has_video(self, name: str) -> bool:
+        return name in self._catalog
+
+    def some_videos(self, count: int) -> list[str]:
+        return list(islice(self._catalog.names(), count))
 
     @abstractmethod
     def as_question(self, arguments: Mapping[str, Any]) -> str:
@@ -102,7 +113,7 @@ class ClaimTool(VideoTool):
     """Its scores are the chance that a claim holds."""
 
     def as_question(self, arguments: Mapping[str, Any]) -> str:
-        return f"{arguments['claim']}\nIs that true of the video? Answer yes or no."
+        return as_yes_no(arguments["claim"])
 
 
 class VerifyClaimTool(ClaimTool):

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from smartsight_integrations._extras import needs_extra
 
 with needs_extra("llama-index", "llama_index"):
+    from smartsight_integrations.llama_index.conditions import require
     from smartsight_integrations.llama_index.llm import SmartSightLLM
     from smartsight_integrations.llama_index.tools import video_tools
 
@@ -34,6 +35,7 @@ __all__ = [
     "VideoReader",
     "VideoRetriever",
     "VideoSynthesizer",
+    "require",
     "video_tools",
 ]
 

@@ -74,7 +74,7 @@ class SmartSightLLM(EngineSettings, FunctionCallingLLM):
             num_output=self.max_new_tokens,
             is_chat_model=True,
             is_function_calling_model=True,
-            model_name=self.model,
+            model_name=self.get_engine().model_name if self.base_url else self.model,
         )
 
     @llm_chat_callback()

@@ -44,6 +44,9 @@ class Catalog:
         if self._root and not self._root.is_dir():
             raise InputError(f"The root {str(self._root)!r} is not a folder.")
 
+    def __contains__(self, name: str) -> bool:
+        return name in self._videos or self._file(name) is not None
+
     def names(self) -> Iterator[str]:
         yield from self._videos
         if self._root:

@@ -12,6 +12,8 @@ from langchain_core.messages import AIMessage, HumanMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.runnables import Runnable
 
+from smartsight import Video
+from smartsight.options import Access
 from smartsight_integrations.langchain.chat_model import ChatSmartSight
 from smartsight_integrations.langchain.imposed_gate import models_in
 from smartsight_integrations.langchain.messages import latest_video_blocks
@@ -74,16 +76,21 @@ def with_video(request: ModelRequest[Any], blocks: list[dict[str, Any]]) -> Mode
     return request.override(messages=[HumanMessage([*blocks]), *request.messages])
 
 
-def question_for(
+def question_from_tool(
     model: Runnable[Any, Any], tool: VideoTool, arguments: Mapping[str, Any]
 ) -> HumanMessage:
     """A tool call as a question to another model."""
-    video = tool.video_for(arguments)
-    question = {"type": "text", "text": tool.as_question(arguments)}
+    return question_for(model, tool.video_for(arguments), tool.as_question(arguments), tool)
+
+
+def question_for(
+    model: Runnable[Any, Any], video: Video, text: str, access: Access
+) -> HumanMessage:
+    question = {"type": "text", "text": text}
     if isinstance(models_in(model)[0], ChatSmartSight):
         return HumanMessage([{"type": "video", "video": video}, question])
     # Far more models take pictures than take video, and pictures keep to the time range.
-    frames = [_image_block(pixels) for pixels in video.fetched(tool).sample(_FRAMES).pixels]
+    frames = [_image_block(pixels) for pixels in video.fetched(access).sample(_FRAMES).pixels]
     return HumanMessage(["These are frames of a video, in order.", *frames, question])
 
 

@@ -1,6 +1,6 @@
 """What counts as a pass, and how a person is asked."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any, Literal, get_args
 
 from langchain.agents.middleware import AgentMiddleware
@@ -10,7 +10,11 @@ from langchain_core.runnables import Runnable
 from langgraph.types import interrupt
 
 from smartsight import InputError, Options
+from smartsight.calls import Engine
+from smartsight.conditions import Condition
 from smartsight.confidence import gate
+from smartsight_integrations._settings import EngineSettings
+from smartsight_integrations._tools import VideoOfCall
 from smartsight_integrations.langchain.messages import latest_video_blocks
 from smartsight_integrations.langchain.middleware.record import State, answers_in
 
@@ -29,11 +33,16 @@ class Policy(AgentMiddleware[State, Any, Any]):
         action: Action = "block",
         fallback: Model | None = None,
         allow: Collection[str] = (),
+        require: Mapping[str, str] | None = None,
+        video: VideoOfCall | None = None,
+        engine: Engine | None = None,
     ) -> None:
         super().__init__()
         options = Options.parse({"min_confidence": min_confidence, "min_tac": min_tac})
-        if not gate.is_set(options):
+        if not gate.is_set(options) and not require:
             raise InputError("Give min_confidence, min_tac or both.")
+        if not require and (video is not None or engine is not None):
+            raise InputError("video= and engine= go with require=.")
         if action not in get_args(Action):
             raise InputError(f"action is one of {', '.join(get_args(Action))}, not {action!r}.")
         if (action == "fallback") != (fallback is not None):
@@ -41,7 +50,11 @@ class Policy(AgentMiddleware[State, Any, Any]):
         self._thresholds = options.model_dump(include={"min_confidence", "min_tac"})
         self._action = action
         self._fallback = fallback
-        self._allow = {allow} if isinstance(allow, str) else set(allow)
+        self._conditions = {name: Condition(claim) for name, claim in (require or {}).items()}
+        # A tool with a condition rests on that, and not on what the planner has asked.
+        self._allow = ({allow} if isinstance(allow, str) else set(allow)) | self._conditions.keys()
+        self._video = video
+        self._verifier = EngineSettings(engine=engine) if engine else None
 
     def before_agent(self, state: State, runtime: Any) -> dict[str, Any] | None:
         """A new turn starts with no pass, and new input in place of a decision approves nothing."""

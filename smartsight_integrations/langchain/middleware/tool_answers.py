@@ -15,7 +15,7 @@ from smartsight.confidence import gate
 from smartsight.language import replies
 from smartsight_integrations.langchain.imposed_gate import ImposedGate, report
 from smartsight_integrations.langchain.messages import has_video_as_text
-from smartsight_integrations.langchain.middleware.handover import question_for
+from smartsight_integrations.langchain.middleware.handover import question_from_tool
 from smartsight_integrations.langchain.middleware.policy import (
     Policy,
     approves,
@@ -31,7 +31,7 @@ from smartsight_integrations.langchain.middleware.record import (
 )
 from smartsight_integrations.langchain.tools import ClaimTool, VideoTool
 
-_ToolResult = ToolMessage | Command[Any]
+ToolResult = ToolMessage | Command[Any]
 _WITHHELD = "The video gave no reliable answer to that. Do not act on a guess."
 _UNSUPPORTED = "The video does not support that well enough. Do not act on it."
 _BLOCKED = "Not run: it needs a reliable answer about the video first, and there is none."
@@ -39,29 +39,29 @@ _BLOCKED = "Not run: it needs a reliable answer about the video first, and there
 
 class ToolAnswers(Policy):
     def wrap_tool_call(
-        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], _ToolResult]
-    ) -> _ToolResult:
-        request = _as_edited(request)
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], ToolResult]
+    ) -> ToolResult:
+        request = as_edited(request)
         if not isinstance(request.tool, VideoTool):
-            result: _ToolResult = _withheld(request)
+            result: ToolResult = _withheld(request)
             with self._gating_tool() as imposed:
                 result = self._blocked(request) or handler(request)
             return self._judged_by_scores(request, result, imposed.scores)
         result = handler(request)
         reply = None
         if self._fallback and self._is_doubtful(given := _message_in(result, request)):
-            question = question_for(self._fallback, request.tool, given.artifact)
+            question = question_from_tool(self._fallback, request.tool, given.artifact)
             with self._gating_tool() as imposed:
                 imposed.hold_back_streams()
                 reply = self._fallback.invoke([question])
         return self._judged(request, result, reply)
 
     async def awrap_tool_call(
-        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[_ToolResult]]
-    ) -> _ToolResult:
-        request = _as_edited(request)
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[ToolResult]]
+    ) -> ToolResult:
+        request = as_edited(request)
         if not isinstance(request.tool, VideoTool):
-            result: _ToolResult = _withheld(request)
+            result: ToolResult = _withheld(request)
             with self._gating_tool() as imposed:
                 result = self._blocked(request) or await handler(request)
             return self._judged_by_scores(request, result, imposed.scores)
@@ -69,7 +69,7 @@ class ToolAnswers(Policy):
         reply = None
         if self._fallback and self._is_doubtful(given := _message_in(result, request)):
             question = await asyncio.to_thread(
-                question_for, self._fallback, request.tool, given.artifact
+                question_from_tool, self._fallback, request.tool, given.artifact
             )
             with self._gating_tool() as imposed:
                 imposed.hold_back_streams()
@@ -131,8 +131,8 @@ class ToolAnswers(Policy):
         return ToolMessage(_BLOCKED, tool_call_id=call["id"], name=call["name"], status="error")
 
     def _judged_by_scores(
-        self, request: ToolCallRequest, result: _ToolResult, scores: list[dict[str, Any] | None]
-    ) -> _ToolResult:
+        self, request: ToolCallRequest, result: ToolResult, scores: list[dict[str, Any] | None]
+    ) -> ToolResult:
         """Any other tool counts as a video question if it asked one while it ran."""
         if not all(answer and gate.passes(answer, **self._thresholds) for answer in scores):
             return _with_outcome(request, _withheld(request), outcome=False)
@@ -145,7 +145,7 @@ class ToolAnswers(Policy):
         return result
 
     def _judged(
-        self, request: ToolCallRequest, result: _ToolResult, fallback: AIMessage | None
+        self, request: ToolCallRequest, result: ToolResult, fallback: AIMessage | None
     ) -> Command[Any]:
         given = _message_in(result, request)
         artifact = given.artifact if isinstance(given.artifact, dict) else {}
@@ -156,7 +156,7 @@ class ToolAnswers(Policy):
         elif self._passes(given):
             message = given
             outcome = True
-        elif fallback and self._fallback_passes(fallback) and _is_usable(fallback, is_claim):
+        elif fallback and self._fallback_passes(fallback) and is_usable(fallback, is_claim):
             answered = {"text": fallback.text, "smartsight": scores_of(fallback) or None}
             message = _reviewed(given, fallback.text, artifact | answered, "fallback")
             outcome = not is_claim or replies.verdict(fallback.text) is True
@@ -190,7 +190,7 @@ def _withheld(request: ToolCallRequest) -> ToolMessage:
     return ToolMessage(_WITHHELD, tool_call_id=call["id"], name=call["name"], artifact=artifact)
 
 
-def _as_edited(request: ToolCallRequest) -> ToolCallRequest:
+def as_edited(request: ToolCallRequest) -> ToolCallRequest:
     """The call that will run, since `HumanInTheLoopMiddleware` may apply an edit after the gate."""
     edit = request.state.get("hitl_edited_tool_calls", {}).get(request.tool_call["id"])
     for tool in request.runtime.tools:
@@ -234,14 +234,14 @@ def _latest_questions(request: ToolCallRequest) -> list[Any]:
     return []
 
 
-def _is_usable(fallback: AIMessage, is_claim: bool) -> bool:
+def is_usable(fallback: AIMessage, is_claim: bool) -> bool:
     """A yes that its own scores find more likely wrong supports no claim."""
     if is_claim and is_scored(fallback):
         return gate.is_likely(scores_of(fallback)["confidence"])
     return bool(fallback.text.strip())
 
 
-def _message_in(result: _ToolResult, request: ToolCallRequest) -> ToolMessage:
+def _message_in(result: ToolResult, request: ToolCallRequest) -> ToolMessage:
     """Other middleware may have put the tool's message into a command."""
     if isinstance(result, ToolMessage):
         return result
