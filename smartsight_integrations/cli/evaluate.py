@@ -40,6 +40,13 @@ def add_command(commands: Any) -> None:
         action=argparse.BooleanOptionalAction,
         help="ask for reasoning before a letter, yes or no (default: for benchmarks)",
     )
+    parser.add_argument("--rivals", action="store_true", help="also run VCD, TCD and DINO-HEAL")
+    parser.add_argument(
+        "--saliency-model",
+        default="facebook/dinov2-small",
+        metavar="NAME",
+        help="the DINOv2 for DINO-HEAL (default: %(default)s)",
+    )
     parser.add_argument("--tagger", help="the spaCy pipeline for Vript-HAL's rule")
     add_ray_flags(parser)
     add_engine_flags(parser)
@@ -48,6 +55,8 @@ def add_command(commands: Any) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     options = engine_options(arguments)
+    if arguments.rivals and not arguments.compare:
+        raise InputError("--rivals are compared with greedy decoding, so leave out --no-compare.")
     runner = runner_for(arguments)
     with needs_extra("eval", "matplotlib"):
         from smartsight.jobs.evaluation.plot import save_plot
@@ -63,7 +72,8 @@ def run(arguments: argparse.Namespace) -> int:
     chain_of_thought = arguments.chain_of_thought
     if chain_of_thought is None:
         chain_of_thought = bool(arguments.benchmark)
-    plan = Plan(arguments.compare, chain_of_thought, arguments.tagger or DEFAULT_TAGGER)
+    rivals = arguments.saliency_model if arguments.rivals else None
+    plan = Plan(arguments.compare, chain_of_thought, arguments.tagger or DEFAULT_TAGGER, rivals)
     engine = LazyEngine(arguments.model, options)
     saved = arguments.out / "records.jsonl"
     with counting("Asking", arguments.quiet) as show:

@@ -54,7 +54,7 @@ class Completion(Sequence):
             self.finish_reason = "stop"
         elif len(self.token_ids) >= min(self.room, self._token_limit):
             self.finish_reason = "length"
-        if self.vav_token is None and self.to_steps[-1].size:
+        if self.vav_token is None and self.to_steps and self.to_steps[-1].size:
             window = self.options.vav_window
             visual = [row.sum() for row in self.to_steps[-window:]]
             if vanishing_point(visual, self.to_text[-window:], self.options.vav_ratio, window):

@@ -20,6 +20,7 @@ from smartsight.pipeline.context import Context
 from smartsight.pipeline.features import Encoded, EncodedVideo
 from smartsight.pipeline.shown import Shown
 from smartsight.pipeline.sizing import lay_out, longest_prompt
+from smartsight.runtime.backends import Backend
 from smartsight.runtime.grammar import Grammar
 from smartsight.scoring import measure_motion
 
@@ -44,13 +45,17 @@ def encode(call: Call, evidence: Sequence[Shown]) -> Context:
     return Context(call, media, grammar)
 
 
-def _encode(call: Call, shown: Shown, layout: Layout, inputs: Inputs) -> Encoded:
-    model, backend = call.shared.model, call.shared.backend
-    inputs = {
+def on_device(inputs: Inputs, backend: Backend) -> dict[str, Tensor]:
+    return {
         name: value.to(backend.device, backend.dtype if value.is_floating_point() else None)
         for name, value in inputs.items()
         if isinstance(value, Tensor)
     }
+
+
+def _encode(call: Call, shown: Shown, layout: Layout, inputs: Inputs) -> Encoded:
+    model, backend = call.shared.model, call.shared.backend
+    inputs = on_device(inputs, backend)
     if isinstance(shown.pixels, Frames):
         return _encode_video(call, shown.digest, shown.pixels, layout, inputs)
     call.control.checkpoint("encoding", 0, 1)

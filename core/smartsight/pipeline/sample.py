@@ -37,7 +37,9 @@ def sample(context: Context, prefix: Prefix, attempt: int) -> Iterator[Samples]:
     min_tokens = 0 if context.grammar else call.options.min_new_tokens
     seed = call.seed, attempt
     sampler = Sampler(decoder, prefix.prompt.token_ids, call.temperatures, seed, min_tokens)
-    completions = [_completion(context, prefix, index) for index in range(len(call.temperatures))]
+    completions = [
+        new_completion(context, prefix, index) for index in range(len(call.temperatures))
+    ]
     with borrow_lane(decoder, prefix, len(completions)) as lane:
         scheduler = Scheduler(lane, prefix, sampler)
         scheduler.start(completions)
@@ -119,7 +121,7 @@ def candidates_of(samples: Samples, selection: Selection) -> tuple[Candidate, ..
     )
 
 
-def _completion(context: Context, prefix: Prefix, index: int) -> Completion:
+def new_completion(context: Context, prefix: Prefix, index: int) -> Completion:
     model, options, grammar = context.call.shared.model, context.call.options, context.grammar
     stop = (*options.stop, *model.stop_strings) if options.allows_prose else ()
     reasons_first = prefix.prompt.reasons_first

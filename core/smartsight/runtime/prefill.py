@@ -57,6 +57,10 @@ class Prefix:
     reply_hidden: Tensor  # the hidden states that predict the prompt's `reply_tokens`
     cached_tokens: int
 
+    @property
+    def next_position(self) -> int:
+        return int(self.prompt.positions.max()) + 1
+
 
 @dataclass(frozen=True)
 class _Stored:

@@ -21,7 +21,7 @@ class Scheduler:
         self._lane = lane
         self._prefix = prefix
         self._sampler = sampler
-        self._first_position = int(prefix.prompt.positions.max()) + 1
+        self._first_position = prefix.next_position
 
     def start(self, sequences: Collection[Sequence]) -> None:
         """Give each its first token, from the prompt's last."""

@@ -9,6 +9,7 @@ from smartsight.answer import Answer, Candidate
 from smartsight.confidence.rules import is_short
 from smartsight.engine import SmartSight
 from smartsight.jobs.engines import LazyEngine, seed_for
+from smartsight.jobs.evaluation import rivals
 from smartsight.jobs.evaluation.grading import DEFAULT_TAGGER, Grader
 from smartsight.jobs.evaluation.items import DESCRIBE, Item
 from smartsight.jobs.evaluation.records import Grade, Record, Rival, Word
@@ -26,6 +27,7 @@ _SCORES: dict[str, Callable[[Tac, Tac], float]] = {
     "TAC": lambda whole, _: whole.score,
     "TAC, early stop": lambda _, early: early.score,
 }
+_FEWER_SAMPLES = 2, 5, 10, 20, 40  # for the paper's scaling in N
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,7 @@ class Plan:
     compare: bool = True  # also run the other ways of decoding, which doubles the time
     chain_of_thought: bool = False  # for choices and yes or no
     tagger: str = DEFAULT_TAGGER
+    rivals: str | None = None  # also run VCD, TCD and DINO-HEAL, the last with this DINOv2
 
 
 def ask(lazy: LazyEngine, video: Video, item: Item, cancel: Event, plan: Plan) -> Record:
@@ -62,6 +65,8 @@ def ask(lazy: LazyEngine, video: Video, item: Item, cancel: Event, plan: Plan) -
         texts = _greedy_among(answer, engine, constrained)
         if plan.compare:
             texts = _other_methods(engine, shown, _prompt(item, plan), options)
+        if plan.rivals:
+            texts |= _rival_methods(engine, shown, _prompt(item, plan), options, plan.rivals)
         methods = {name: grader.grade(text) for name, text in texts.items()} | {"default": grade}
     assert answer.confidence is not None
     is_open = item.kind == "open" and answer.kind == "open"
@@ -118,9 +123,26 @@ def _other_methods(
     for name, score in _SCORES.items():
         scores = [score(s.tac, s.early_tac) for s in samples if s.tac and s.early_tac]
         texts[name] = samples[best_candidate(scores, logprobs)].text
+    early = [sample.early_tac.score for sample in samples if sample.early_tac]
+    for size in (size for size in _FEWER_SAMPLES if size < len(samples)):
+        best = best_candidate(early[:size], logprobs[:size])
+        texts[f"TAC, early stop, N={size}"] = samples[best].text
     options["temperature"] = 0
     blind = engine.chat([Message("user", prompt)], **options)
     return texts | {"no video": blind.text}
+
+
+def _rival_methods(
+    engine: SmartSight,
+    shown: Sequence[Video | Image],
+    prompt: str,
+    options: dict[str, Any],
+    saliency_model: str,
+) -> dict[str, str]:
+    messages = [Message("user", [*shown, prompt])]
+    # They are no part of the engine, so they have no public call.
+    calls = {name: engine._call(messages, options | {"choices": ()}) for name in rivals.METHODS}
+    return {name: rivals.answer_by(name, call, saliency_model) for name, call in calls.items()}
 
 
 def _words(answer: Answer, grader: Grader) -> list[Word]:
