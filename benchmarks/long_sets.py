@@ -71,7 +71,7 @@ def room(folder, path, fall, seed, length_s=300):
     daily = []
     for row in (row for name, row in rows.items() if name.startswith(person)):
         frames = frames_of(folder / row["video"], size)
-        calm = frames[: int(rate * (_fall_start(row) - 0.3))] if row["answer"] else frames
+        calm = frames[: int(rate * (fall_start(row) - 0.3))] if row["answer"] else frames
         daily += [calm + calm[::-1]] if len(calm) >= rate else []
     frames = []
     while len(frames) < rate * length_s:
@@ -84,7 +84,7 @@ def room(folder, path, fall, seed, length_s=300):
         noise = rng.integers(0, 5, (7, size[1], size[0], 3), np.uint8)  # a sensor's
         noisy = (np.minimum(f, 251) + noise[n % 7] for n, f in enumerate(frames[: rate * length_s]))
         write(path, noisy, size, rate)
-    return at / rate + _fall_start(rows[fall]), (at + len(clip)) / rate
+    return at / rate + fall_start(rows[fall]), (at + len(clip)) / rate
 
 
 def hours(folder, path, count):
@@ -135,5 +135,5 @@ def _narrate(script, voice_name, size=(1280, 720), rate=5):
     write(script["path"], frames, size, rate, np.concatenate(sound))
 
 
-def _fall_start(row):
+def fall_start(row):
     return next(e["start_s"] for e in row["events"] if e["label"].startswith("Falling"))

@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from smartsight.messages import Message, ToolCall, ToolResult
     from smartsight.models.families import register_family
     from smartsight.models.family import Family
-    from smartsight.moments import Chapter, Moment, Moments, Summary
+    from smartsight.moments import Alert, Chapter, Gap, Moment, Moments, Summary
     from smartsight.trace import Trace
 
 # Imported on first use: torch takes seconds, and `smartsight --help` needs none of it.
@@ -50,11 +50,12 @@ _LAZY = {
     "messages": ("Message", "ToolCall", "ToolResult"),
     "models.families": ("register_family",),
     "models.family": ("Family",),
-    "moments": ("Chapter", "Moment", "Moments", "Summary"),
+    "moments": ("Alert", "Chapter", "Gap", "Moment", "Moments", "Summary"),
     "trace": ("Trace",),
 }
 
 __all__ = [
+    "Alert",
     "Answer",
     "CancelledError",
     "Candidate",
@@ -62,6 +63,7 @@ __all__ = [
     "Evidence",
     "Family",
     "Frames",
+    "Gap",
     "Image",
     "InputError",
     "Library",

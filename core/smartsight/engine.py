@@ -3,7 +3,8 @@
 import gc
 import secrets
 from collections import defaultdict
-from collections.abc import Generator, Hashable, Iterator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Generator, Hashable, Iterator, Mapping, Sequence
+from contextlib import closing
 from functools import partial
 from itertools import batched
 from threading import Event
@@ -22,20 +23,25 @@ from smartsight.confidence import gate
 from smartsight.confidence.profile import Profile, profile_for
 from smartsight.errors import CancelledError, InputError, SmartSightError
 from smartsight.keywords import AsyncCallKeywords, CallKeywords, EngineKeywords
+from smartsight.live.streams import LiveSource
 from smartsight.media import Video, VideoSource
-from smartsight.messages import videos_in
+from smartsight.messages import Message, videos_in
 from smartsight.models.prompt import encode_text
 from smartsight.models.shared import ModelLock, SharedModel, share
-from smartsight.moments import Moments, Summary
+from smartsight.moments import Alert, Moments, Summary
 from smartsight.options import DEFAULT_MODEL, LoadOptions, Options, Request
 from smartsight.pipeline import run
 from smartsight.pipeline.ask import ask_for_all
 from smartsight.pipeline.call import Call, Task, settings_of
 from smartsight.pipeline.find import find
+from smartsight.pipeline.keeping import folder_for_alerts, kept
 from smartsight.pipeline.memory import releasing_on_error, retry_if_out_of_memory
 from smartsight.pipeline.shown import LONGEST_SIDE
 from smartsight.pipeline.sizing import count_tokens
 from smartsight.pipeline.summarize import summarize
+from smartsight.pipeline.watch import OnGap, watch, watched_claims
+
+_WATCH_CACHE_BYTES = 2**27  # enough for a report to reuse its alert's frames
 
 
 class SmartSight(Engine):
@@ -151,6 +157,61 @@ class SmartSight(Engine):
         with releasing_on_error(self._call(one_turn(video, ""), options)) as call:
             [summary] = retry_if_out_of_memory(summarize, call)
         return summary
+
+    def watch(
+        self,
+        source: LiveSource,
+        claims: str | Sequence[str],
+        *,
+        on_gap: OnGap | None = None,
+        save: FilePath | None = None,
+        **options: Unpack[CallKeywords],
+    ) -> Generator[Alert]:
+        """Yield one alert for each event in a live stream, as soon as it is sure.
+
+        Args:
+            source: An RTSP, HLS or HTTP address, a camera's number, "-" for standard input, or
+                anything that `ask` takes. A stream that is lost is connected again.
+            claims: Statements about what is seen, each a sentence.
+            on_gap: Told when an event could be missed, and when that is over. By default that
+                is logged as a warning.
+            save: A folder for each alert's clip and report.
+            **options: As for `ask`. `min_confidence` raises the threshold.
+
+        Example:
+            >>> for alert in engine.watch("rtsp://camera.example/hall", ["A person falls."]):
+            ...     print(alert.clock, alert.claim, alert.confidence)
+        """
+        # No window comes again, so none should push other videos out of the engine's cache.
+        cache = CallCache(ByteCache(_WATCH_CACHE_BYTES))
+        call = self._call([Message("user", [""])], options, "claim", cache=cache)
+        watched = watched_claims(call, claims)
+        folder = None if save is None else folder_for_alerts(save)
+
+        def alerts() -> Generator[Alert]:
+            with closing(watch(call, source, watched, on_gap)) as found:
+                for alert, window in found:
+                    yield kept(call, alert, window, folder) if folder else alert
+
+        return alerts()
+
+    def awatch(
+        self,
+        source: LiveSource,
+        claims: str | Sequence[str],
+        *,
+        on_gap: OnGap | None = None,
+        save: FilePath | None = None,
+        **options: Unpack[AsyncCallKeywords],
+    ) -> AsyncGenerator[Alert]:
+        """`watch` as an async generator. `on_gap` is called in another thread."""
+
+        def alerts(cancel: Event) -> Generator[Alert]:
+            yield from self.watch(
+                source, claims, on_gap=on_gap, save=save, cancel=cancel, **options
+            )
+
+        return self._workers.iterate(alerts)
 
     def stream(
         self, messages: Conversation, **options: Unpack[CallKeywords]

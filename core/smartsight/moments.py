@@ -1,10 +1,14 @@
-"""What `find` and `summarize` return."""
+"""What `find`, `summarize` and `watch` give."""
 
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
-from typing import Any
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Literal
 
 from smartsight.trace import OWN_RULES
+
+Reason = Literal["lost", "covered", "frozen", "behind"]
 
 
 @dataclass(frozen=True)
@@ -14,6 +18,44 @@ class Moment:
     start_s: float
     end_s: float
     confidence: float
+
+
+@dataclass(frozen=True)
+class Alert(Moment):
+    """An event in a stream, as far as it had gone when it became sure."""
+
+    claim: str
+    clock: datetime  # at `start_s`; for a recording, when it was found
+    clip: Path | None = None
+    report: Path | None = None
+
+    def metadata(self) -> dict[str, Any]:
+        """Return the alert as plain JSON."""
+        paths = {"clip": self.clip and str(self.clip), "report": self.report and str(self.report)}
+        return {"type": "alert", **asdict(self), "clock": _as_text(self.clock), **paths}
+
+
+@dataclass(frozen=True)
+class Gap:
+    """A stretch of a stream in which an event would have given no alert.
+
+    It is reported when it is noticed, with no `end_s`, and again when it is over.
+    """
+
+    reason: Reason
+    start_s: float
+    end_s: float | None
+    clock: datetime  # at `start_s`
+    cause: str
+
+    def metadata(self) -> dict[str, Any]:
+        """Return the gap as plain JSON."""
+        return {"type": "gap", **asdict(self), "clock": _as_text(self.clock)}
+
+    def __str__(self) -> str:
+        if self.end_s is None:
+            return f"Not watching ({self.reason}): {self.cause}."
+        return f"Watching again, after {self.end_s - self.start_s:.0f} s ({self.reason})."
 
 
 class Moments(list[Moment]):
@@ -56,6 +98,10 @@ class Summary:
         """Return the chapters as plain JSON, with the keys that a gate reads of an answer."""
         chapters = [asdict(chapter) for chapter in self.chapters]
         return _scores("open", self.confidence, self.accepted) | {"chapters": chapters}
+
+
+def _as_text(clock: datetime) -> str:
+    return clock.isoformat(timespec="seconds")
 
 
 def _scores(kind: str, confidence: float, accepted: bool | None) -> dict[str, Any]:

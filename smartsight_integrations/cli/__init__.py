@@ -8,7 +8,16 @@ from collections.abc import Sequence
 from smartsight import LowConfidenceError, SmartSightError
 from smartsight.base.files import naming_path
 from smartsight_integrations._extras import MissingExtraError
-from smartsight_integrations.cli import ask, batch, calibrate, evaluate, examine, library, serve
+from smartsight_integrations.cli import (
+    ask,
+    batch,
+    calibrate,
+    evaluate,
+    examine,
+    library,
+    serve,
+    watch,
+)
 from smartsight_integrations.cli.status import FAILED, INTERRUPTED, REJECTED
 
 
@@ -17,7 +26,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         prog="smartsight", description="Video question answering with a score to gate on."
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for command in (ask, examine, library, batch, evaluate, calibrate, serve):
+    for command in (ask, examine, watch, library, batch, evaluate, calibrate, serve):
         command.add_command(commands)
     arguments = parser.parse_args(argv)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a console may lack an answer's characters

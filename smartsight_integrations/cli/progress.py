@@ -18,6 +18,7 @@ _STAGES = {
     "listening": "Listening",
     "searching": "Searching the video",
     "summarizing": "Writing chapters",
+    "watching": "Watching",
     "reading": "Reading frames",
     "encoding": "Looking at the frames",
     "prefilling": "Reading the prompt",

@@ -3,7 +3,6 @@
 import io
 import subprocess
 from fractions import Fraction
-from shutil import which
 
 import av
 import numpy as np
@@ -12,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from helpers import video_variants
+from helpers.marks import needs_ffmpeg
 from smartsight import Video, VideoError
 from smartsight.base.control import Control
 from smartsight.media.packets import stamp_of
@@ -197,7 +197,7 @@ FFMPEG_FLAGS = {
 }
 
 
-@pytest.mark.skipif(not which("ffmpeg"), reason="needs the ffmpeg command")
+@needs_ffmpeg
 @pytest.mark.parametrize("name", FFMPEG_FLAGS)
 def test_other_containers_from_the_ffmpeg_command(corpus, tmp_path, name):
     command = ["ffmpeg", "-v", "error", "-i", corpus[0] / "h264.mp4", *FFMPEG_FLAGS[name].split()]

@@ -13,6 +13,7 @@ Stage = Literal[
     "listening",
     "searching",
     "summarizing",
+    "watching",
     "reading",
     "encoding",
     "prefilling",

@@ -17,8 +17,8 @@ from smartsight.media.stills import check_frame_size
 from smartsight.media.truncation import declared_size, is_fragmented
 
 # Real containers only. A playlist named .mp4 would make FFmpeg open the files that it lists.
-_CONTAINERS = "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg,gif,mxf,ivf,nut,dv,yuv4mpegpipe,rm"
-_BARE_STREAMS = "h264", "hevc", "mpegvideo", "m4v"
+CONTAINERS = "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg,gif,mxf,ivf,nut,dv,yuv4mpegpipe,rm"
+BARE_STREAMS = "h264", "hevc", "mpegvideo", "m4v"
 _CLOCK_PROBES = 16
 
 
@@ -37,7 +37,7 @@ def open_container(source: File) -> Iterator[InputContainer]:
             container = av.open(
                 str(source) if isinstance(source, Path) else file,
                 "r",
-                container_options={"format_whitelist": ",".join([_CONTAINERS, *_BARE_STREAMS])},
+                container_options={"format_whitelist": ",".join([CONTAINERS, *BARE_STREAMS])},
             )
         except (av.error.InvalidDataError, av.error.ArgumentError, av.error.EOFError) as error:
             raise VideoError("it is not a video file, or it is truncated or damaged") from error
@@ -50,8 +50,12 @@ def open_container(source: File) -> Iterator[InputContainer]:
 
 def main_stream(container: InputContainer) -> av.VideoStream:
     """The largest video stream that is not cover art."""
-    if container.format.name in _BARE_STREAMS:
+    if container.format.name in BARE_STREAMS:
         raise VideoError("it is a bare stream with no timestamps; put it in an MP4 with ffmpeg")
+    return largest_stream(container)
+
+
+def largest_stream(container: InputContainer) -> av.VideoStream:
     streams = [s for s in container.streams.video if not s.disposition & Disposition.attached_pic]
     if not streams:
         raise VideoError("it has no video stream")

@@ -22,7 +22,7 @@ class Frames:
 
     def are_featureless(self) -> bool:
         """Whether every frame is one colour, or noise."""
-        return all(_is_featureless(Image.fromarray(frame)) for frame in self.pixels)
+        return all(is_featureless(Image.fromarray(frame)) for frame in self.pixels)
 
     def thumbnails(self) -> NDArray[np.uint8]:
         """Four of the frames, evenly spaced and squeezed into squares as SigLIP takes them."""
@@ -50,7 +50,7 @@ class Frames:
         return base64.b64encode(file.getvalue()).decode()
 
 
-def _is_featureless(picture: Image.Image) -> bool:
+def is_featureless(picture: Image.Image) -> bool:
     """Averaging blocks of pixels leaves a picture's contrast, and takes away that of noise."""
     if min(picture.size) < 2 * _BLOCK:
         return False

@@ -9,6 +9,7 @@ from PIL import Image
 Picture = NDArray[np.uint8]
 
 _FINE_SIDE = 192
+_THUMBNAIL_SIDE = 64
 _NOISE = 10  # of 255; ordinary compression stays below it, and one small digit at 1080p does not
 _CAMERA_NOISE = 16
 
@@ -28,14 +29,17 @@ def still_since(steps: Sequence[Picture]) -> list[int]:
     return since
 
 
-def share_changed(before: Picture, after: Picture) -> float:
-    """The share of two thumbnails' pixels that differ by more than noise and a flicker of light."""
+def thumbnail(picture: Picture) -> Picture:
+    return _shrunk(picture, _THUMBNAIL_SIDE)
+
+
+def changed(before: Picture, after: Picture) -> NDArray[np.bool_]:
+    """Where two thumbnails differ by more than noise and a flicker of light."""
     difference = after.astype(np.int16) - before
     flicker = np.clip(difference.mean(dtype=np.float32), -_NOISE, _NOISE)
-    return float((abs(difference - flicker) > _CAMERA_NOISE).mean())
+    places: NDArray[np.bool_] = abs(difference - flicker) > _CAMERA_NOISE
+    return places
 
 
-def _shrunk(picture: Picture) -> Picture:
-    return np.asarray(
-        Image.fromarray(picture).resize((_FINE_SIDE, _FINE_SIDE), Image.Resampling.BOX)
-    )
+def _shrunk(picture: Picture, side: int = _FINE_SIDE) -> Picture:
+    return np.asarray(Image.fromarray(picture).resize((side, side), Image.Resampling.BOX))

@@ -41,13 +41,13 @@ class Call:
     streams: bool = False
     plan: Plan = field(default_factory=Plan)  # `evidence.py` fills it in
 
-    def about(self, video: Video, text: str, task: Task) -> Call:
+    def about(self, video: Video | None, text: str, task: Task) -> Call:
         """A side call with one plain turn. It has no gate, and holds nothing of this call's."""
         options = self.options.model_dump(include=Options.model_fields.keys() - _OF_ONE_QUESTION)
         return replace(
             self,
             cache=CallCache(self.cache.shared),
-            messages=[Message("user", [video, text])],
+            messages=[Message("user", [video, text] if video else [text])],
             options=Request.model_construct(**options),
             control=self.control.silent(),
             task=task,

@@ -7,15 +7,15 @@ from scipy.special import expit
 
 from smartsight.confidence.gate import is_likely
 from smartsight.confidence.grounds import GUESS, ceiling, chance_by_words
-from smartsight.confidence.scope import about_the_model, can_be_checked
 from smartsight.errors import InputError
 from smartsight.moments import Moment, Moments
 from smartsight.pipeline import places, quoting, support
-from smartsight.pipeline.call import Call, settings_of
+from smartsight.pipeline.call import Call
 from smartsight.pipeline.evidence import timelines_of
 from smartsight.pipeline.plan import Plan
 from smartsight.pipeline.question import Question, understand
 from smartsight.pipeline.search import Search
+from smartsight.pipeline.sight import can_be_seen, doubt_about_claims
 from smartsight.pipeline.verify import sentences_of_claim
 from smartsight.timeline.timeline import Timeline
 from smartsight.trace import Grounds
@@ -50,21 +50,16 @@ def find(call: Call) -> Generator[Moments]:
 
 
 def _in_frames(call: Call, question: Question, timeline: Timeline) -> list[Moment]:
-    # A denial would be read as what it denies, and a count or a direction is only guessed at.
-    is_known = call.profile.has_measured("claim", question.sort) or can_be_checked(question.sort)
-    if question.form == "throughout" or not is_known:
+    if not can_be_seen(call, question):
         return [Moment(*timeline.extent[:2], GUESS)]
     search = Search(call, timeline, question.statement)
     search.look_at_all(len(search.windows))
     sign = -1 if question.is_denial else 1
-    settings = settings_of(call.shared, call.options)
-    doubt = about_the_model(call.shared.model.fingerprint, settings, "claim", call.profile)
+    doubt = doubt_about_claims(call)
     moments = []
     for index, window in enumerate(search.windows):
         chance = GUESS if search.is_unsettled(index) else expit(sign * search.log_odds(index))
-        moments.append(
-            Moment(window.start_s, window.end_s, float(doubt.temper(chance) if doubt else chance))
-        )
+        moments.append(Moment(window.start_s, window.end_s, float(doubt.temper(chance))))
     return moments
 
 

@@ -16,6 +16,7 @@ _SETTINGS: dict[Stage, str] = {
     "listening": "cache_bytes",
     "searching": "cache_bytes or num_frames",
     "summarizing": "num_candidates or num_frames",
+    "watching": "the number of claims",
     "reading": "num_frames",
     "encoding": "num_frames",
     "prefilling": "num_frames, or shorten the conversation",

@@ -7,27 +7,20 @@ import numpy as np
 
 from smartsight.base.runs import runs_of
 from smartsight.confidence.grounds import log_odds_of_window
-from smartsight.language import words
 from smartsight.media import Video
 from smartsight.pipeline.call import Call
-from smartsight.pipeline.encode import encode
-from smartsight.pipeline.plan import SHORT_S, View
-from smartsight.pipeline.probes import ModelProbes
-from smartsight.pipeline.shown import read_video
+from smartsight.pipeline.plan import SHORT_S
+from smartsight.pipeline.sight import GLANCE, LOOK, Sight, margins_in
 from smartsight.timeline.timeline import Timeline
 from smartsight.timeline.windows import count_scenes
 from smartsight.trace import Grounds
 
-_GLANCE_FRAMES = 4  # in one picture
-_LOOK_FRAMES = 4
-_LOOK_PHASE = 0.75  # these are every other one of the eight frames that an answer then uses
 _CLOSE_LOOKS = 3
 _SURE = 0.7  # log-odds that end a search at its first window
 # Close looks end after so many misses in a row, and one more for every so many windows.
 _PATIENCE = 2
 _WINDOWS_PER_MISS = 20
 _MOST_NARROWED = 3
-_BLANK = -4.0  # the highest margin for frames that show nothing
 _SAME = 1.0  # margins this close are taken to show the same thing
 
 
@@ -102,7 +95,7 @@ class Search:
     def _glance_at(self, indices: Sequence[int]) -> None:
         for done, index in enumerate(sorted(indices)):
             self._call.control.checkpoint("searching", done, len(indices))
-            self._glances[index] = self._margin(index, _GLANCE_FRAMES, 0.5, as_sheet=True)
+            self._glances[index] = self._margin(index, GLANCE)
 
     def _by_glance(self) -> list[int]:
         return sorted(self._glances, key=lambda at: -self._log_odds(self._glances[at], at))
@@ -111,7 +104,7 @@ class Search:
         """Look closely at a window, and return its log-odds."""
         if index not in self._looks:
             self._call.control.checkpoint("searching", len(self._glances), len(self.windows))
-            self._looks[index] = self._margin(index, _LOOK_FRAMES, _LOOK_PHASE)
+            self._looks[index] = self._margin(index, LOOK)
         return self.log_odds(index)
 
     def _by_promise(self) -> list[int]:
@@ -120,9 +113,9 @@ class Search:
         by_motion = np.argsort([-window.motion for window in self.windows], kind="stable").tolist()
         return list(dict.fromkeys(chain(*zip(by_match, by_motion, strict=True))))
 
-    def _margin(self, index: int, frames: int, phase: float, as_sheet: bool = False) -> float:
-        view = View(*self.windows[index][:2], frames)
-        margin = _check(self._call, self._timeline.video, view, self._statement, phase, as_sheet)
+    def _margin(self, index: int, sight: Sight) -> float:
+        span_s = self.windows[index][:2]
+        [margin] = margins_in(self._call, self._timeline.video, span_s, [self._statement], sight)
         self._timeline.keep()
         return margin
 
@@ -141,7 +134,7 @@ def narrowed(
     margins = []
     for at in range(count):
         call.control.checkpoint("searching", at, count)
-        margins.append(_check(call, video, View(edges_s[at], edges_s[at + 1], 1), statement, 0.5))
+        margins += margins_in(call, video, (edges_s[at], edges_s[at + 1]), [statement], Sight(1))
     best, worst = max(margins), min(margins)
     shows_it = [margin >= min((best + worst) / 2, best - _SAME) for margin in margins]
     first = last = margins.index(best)
@@ -150,16 +143,3 @@ def narrowed(
     while last + 1 < count and shows_it[last + 1]:
         last += 1
     return edges_s[first], edges_s[last + 1]
-
-
-def _check(
-    call: Call, video: Video, view: View, statement: str, phase: float, as_sheet: bool = False
-) -> float:
-    """The model's lead of yes over no, when it is asked whether these frames show the statement."""
-    side = call.about(video, statement, "claim")
-    shown = read_video(side, video, (view,), phase, as_sheet)
-    with side.model_lock:
-        context = encode(side, [shown])
-        [margin] = ModelProbes(context).check([statement])
-    is_invented = context.videos[0].is_featureless and words.names_a_thing(statement)
-    return min(margin, _BLANK) if is_invented else margin

@@ -9,7 +9,7 @@ from statistics import median
 import numpy as np
 from PIL import Image
 
-from smartsight.media.likeness import Picture, share_changed
+from smartsight.media.likeness import Picture, changed, thumbnail
 
 STEP_S = 0.2  # between the frames that are compared, and so the precision of a cut
 SHORTEST_S = 2.0
@@ -19,7 +19,6 @@ _ALWAYS_ALLOWED = 10
 _FLOOR = 0.1  # a cut changes the picture by more than this
 _RATIO = 2  # and by this many times the median change around it
 _AROUND = 3  # frames on each side that make up that median
-_FINE_SIDE = 64
 # A new slide changes only its few words, but does so at once, between two still pictures.
 _SLIDE_FLOOR = 0.002
 _SLIDE_RATIO = 8
@@ -69,15 +68,14 @@ def _looks(pictures: Iterable[tuple[float, Picture]]) -> Iterator[_Look]:
     """Motion changes the layout and a flicker the colours. A cut changes both."""
     before = last_new = None
     for time_s, picture in pictures:
-        thumbnail = Image.fromarray(picture).resize((_FINE_SIDE,) * 2, Image.Resampling.BOX)
-        fine = np.asarray(thumbnail)
-        small = np.asarray(thumbnail.reduce(2))
+        fine = thumbnail(picture)
+        small = np.asarray(Image.fromarray(fine).reduce(2))
         layout = small.reshape(8, 4, 8, 4, 3).mean((1, 3)) / 255
         colours = np.bincount((small // 64 @ [16, 4, 1]).ravel(), minlength=64) / 32**2
         before = before or (layout, colours, fine)
         change = abs(layout - before[0]).mean() * abs(colours - before[1]).sum() / 2
-        moved = share_changed(before[2], fine)
-        if is_new := last_new is None or share_changed(last_new, fine) > 0:
+        moved = float(changed(before[2], fine).mean())
+        if is_new := last_new is None or bool(changed(last_new, fine).any()):
             last_new = fine
         before = layout, colours, fine
         yield _Look(time_s, picture, math.sqrt(change), moved, is_new)

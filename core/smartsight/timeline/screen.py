@@ -7,7 +7,7 @@ from PIL import Image
 
 from smartsight.base.control import Control
 from smartsight.media import Video
-from smartsight.media.likeness import Picture, share_changed
+from smartsight.media.likeness import Picture, changed
 from smartsight.media.subtitles import Cue
 from smartsight.models.ocr import TextReader
 
@@ -45,7 +45,7 @@ def _has_same_text(
     before: Picture, count: int, after: Picture, places: Sequence[tuple[float, ...]]
 ) -> bool:
     """Only places with text are compared, so a person who moves beside a sign changes nothing."""
-    changes = (share_changed(_cropped(before, place), _cropped(after, place)) for place in places)
+    changes = (changed(_cropped(before, at), _cropped(after, at)).mean() for at in places)
     return count == len(places) and not any(changes)
 
 

@@ -1,0 +1,1 @@
+"""Live video: reading a stream, and cutting it into windows as it comes."""

@@ -1,0 +1,156 @@
+"""`find` on a moving window: one alert for each event in a stream."""
+
+import logging
+import math
+import time
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+
+from scipy.special import expit
+
+from smartsight.confidence.gate import is_likely
+from smartsight.confidence.grounds import log_odds_of_window
+from smartsight.errors import InputError, TimedOutError
+from smartsight.live.feed import Feed, feed_for
+from smartsight.live.streams import LiveSource
+from smartsight.live.windows import STRIDE_S, Window, windows_of
+from smartsight.moments import Alert, Gap
+from smartsight.pipeline.call import Call
+from smartsight.pipeline.memory import retry_if_out_of_memory
+from smartsight.pipeline.question import Question, understand
+from smartsight.pipeline.sight import (
+    GLANCE,
+    LOOK,
+    Sight,
+    can_be_seen,
+    doubt_about_claims,
+    margins_in,
+)
+from smartsight.pipeline.verify import sentences_of_claim
+from smartsight.trace import Grounds
+
+OnGap = Callable[[Gap], object]
+
+# A day's windows, of which the best is high by chance far more often than any one is.
+IN_A_DAY = Grounds(windows=24 * 3600 // STRIDE_S)
+_WORTH_A_LOOK = 0.0  # the log-odds of a glance, taken alone
+_APART_S = STRIDE_S - 1  # without the claim, between two events
+_MOST_CLAIMS = 32
+_ABOUT_WORDS = 0.5
+
+
+@dataclass
+class Watched:
+    """A claim, and how far its latest event has gone."""
+
+    claim: str
+    question: Question
+    held_until_s: float = -math.inf  # infinite while it holds in a picture that is at rest
+
+    def is_under_way(self, window: Window) -> bool:
+        return window.new_from_s - self.held_until_s < _APART_S
+
+
+def watched_claims(call: Call, claims: str | Sequence[str]) -> list[Watched]:
+    """Refuse a claim that could never give an alert, as its silence would mean nothing."""
+    texts = [claims] if isinstance(claims, str) else list(claims)
+    if not 0 < len(texts) <= _MOST_CLAIMS or not all(isinstance(text, str) for text in texts):
+        raise InputError(f"Give from 1 to {_MOST_CLAIMS} claims, each a string.")
+    if call.options.min_tac is not None:
+        raise InputError("Bad option min_tac: an alert has no TAC. Use min_confidence.")
+    most = doubt_about_claims(call).temper(1)
+    if (call.options.min_confidence or 0) >= most:
+        raise InputError(f"Bad option min_confidence: no alert of this model reaches {most:.2f}.")
+    return [_watched(call, claim) for claim in dict.fromkeys(texts)]
+
+
+def _watched(call: Call, claim: str) -> Watched:
+    side = call.about(None, claim, "claim")
+    if len(sentences_of_claim(side)) > 1:
+        raise InputError(f"Cannot watch for {claim!r}: give each sentence as a claim of its own.")
+    question = understand(side).affirmed(side)
+    if not can_be_seen(side, question):
+        raise InputError(
+            f"Cannot watch for {claim!r}: the model can only guess at counts, directions, order, "
+            "what always holds, and other languages than English. Say plainly what is seen."
+        )
+    if question.told >= _ABOUT_WORDS:
+        raise InputError(f"Cannot watch for {claim!r}: only the picture is watched, not words.")
+    return Watched(claim, question)
+
+
+def watch(
+    call: Call, source: LiveSource, claims: Sequence[Watched], on_gap: OnGap | None
+) -> Generator[tuple[Alert, Window]]:
+    on_gap = on_gap or _log
+    # The time limit is each window's. That of the whole would end every watch.
+    feed = feed_for(source, call.options, replace(call.control, timeout_s=None))
+    with closing(windows_of(feed)) as windows:
+        for item in windows:
+            for watched in claims:
+                if watched.held_until_s == math.inf and not _is_only_frozen(item):
+                    watched.held_until_s = item.start_s
+            if isinstance(item, Gap):
+                on_gap(item)
+                continue
+            try:
+                yield from _alerts(for_one_window(call), feed, item, claims)
+            except TimedOutError as error:
+                clock, cause = feed.clock(item.start_s), str(error).rstrip(".")
+                on_gap(gap := Gap("behind", item.start_s, None, clock, cause))
+                on_gap(replace(gap, end_s=item.end_s))
+
+
+def for_one_window(call: Call) -> Call:
+    """It queues for the model as a new call does."""
+    return replace(call, control=replace(call.control, started_s=time.monotonic()))
+
+
+def _alerts(
+    call: Call, feed: Feed, window: Window, claims: Sequence[Watched]
+) -> Iterator[tuple[Alert, Window]]:
+    call.control.checkpoint("watching", int(window.end_s), 0)
+    doubt = doubt_about_claims(call)
+    # A light may yet be seen in the dark, but nothing can be seen to be absent.
+    claims = [each for each in claims if not (window.is_covered and each.question.is_denial)]
+    glances = _leads(call, window, claims, GLANCE)
+    promising = [
+        watched
+        for watched, lead in zip(claims, glances, strict=True)
+        if log_odds_of_window(lead, Grounds(), call.profile) > _WORTH_A_LOOK
+    ]
+    for watched, lead in zip(promising, _leads(call, window, promising, LOOK), strict=True):
+        chance = doubt.temper(float(expit(log_odds_of_window(lead, IN_A_DAY, call.profile))))
+        is_sure = is_likely(chance) and chance >= (call.options.min_confidence or 0)
+        is_under_way = watched.is_under_way(window)
+        # It takes less to go on than to begin, or one event would flicker into several.
+        if is_sure or (is_under_way and log_odds_of_window(lead, Grounds(), call.profile) > 0):
+            watched.held_until_s = math.inf if window.is_still else window.end_s
+            if not is_under_way:
+                clock = feed.clock(window.start_s)
+                yield Alert(window.start_s, window.end_s, chance, watched.claim, clock), window
+
+
+def _leads(call: Call, window: Window, claims: Sequence[Watched], sight: Sight) -> list[float]:
+    """The model's margin for each claim. That of a denial is the opposite of what it denies."""
+    if not claims:
+        return []
+    statements = [watched.question.statement for watched in claims]
+    span_s = 0, window.end_s - window.start_s
+
+    def steps(call: Call) -> Generator[list[float]]:
+        yield margins_in(call, window.video, span_s, statements, sight)
+
+    [margins] = retry_if_out_of_memory(steps, call)
+    signs = (-1 if watched.question.is_denial else 1 for watched in claims)
+    return [sign * margin for sign, margin in zip(signs, margins, strict=True)]
+
+
+def _is_only_frozen(item: Window | Gap) -> bool:
+    """A picture that is at rest may be taken for frozen, and its event is not over for that."""
+    return isinstance(item, Gap) and item.reason == "frozen"
+
+
+def _log(gap: Gap) -> None:
+    logging.getLogger("smartsight").warning("%s", gap)
