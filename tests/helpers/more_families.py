@@ -23,7 +23,24 @@ VISION = {
     "image_size": 32,
     "patch_size": 8,
 }
+IMAGENET = {"image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.225]}
 CROPPED = {"size": {"shortest_edge": 32}, "crop_size": {"height": 32, "width": 32}}
+DEEP_STACK = {"deepstack_visual_indexes": [0, 1]}
+EXPERTS = {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 32}
+HYBRID = {
+    "num_hidden_layers": 4,
+    "layer_types": ["linear_attention", "full_attention"] * 2,
+    "linear_key_head_dim": 8,
+    "linear_value_head_dim": 12,
+    "linear_num_key_heads": 2,
+    "linear_num_value_heads": 4,
+    "rope_parameters": {
+        "rope_type": "default",
+        "rope_theta": 1000.0,
+        "mrope_section": [3, 3, 2],
+        "partial_rotary_factor": 0.5,
+    },
+}
 TILES = [[32, 64], [64, 32], [64, 64]]
 
 
@@ -38,7 +55,7 @@ def qwen2():
     return hf.Qwen2VLForConditionalGeneration(config), processor
 
 
-def qwen3():
+def like_qwen3(config_class, text, vision):
     size = {"shortest_edge": 64 * 64, "longest_edge": 4096 * 4096}
     processor = hf.Qwen3VLProcessor(
         hf.Qwen2VLImageProcessor(patch_size=16, size=size),
@@ -47,19 +64,43 @@ def qwen3():
         tiny.QWEN_TEMPLATE,
     )
     rope = {"rope_type": "default", "rope_theta": 1000.0, "mrope_section": [6, 5, 5]}
-    vision = {
+    vision = vision | {
         "depth": 3,
         "hidden_size": 32,
         "intermediate_size": 48,
         "num_heads": 2,
         "out_hidden_size": 64,
         "num_position_embeddings": 16,
-        "deepstack_visual_indexes": [0, 1],
         "initializer_range": 0.1,
     }
-    text = {"rope_parameters": rope, "head_dim": 32}  # not the hidden size over the heads
-    config = tiny.qwen_config(processor, text, vision, hf.Qwen3VLConfig)
-    return hf.Qwen3VLForConditionalGeneration(config), processor
+    text = {"rope_parameters": rope, "head_dim": 32} | text  # not the hidden size over the heads
+    config = tiny.qwen_config(processor, text, vision, config_class)
+    return hf.AutoModelForImageTextToText.from_config(config), processor
+
+
+def qwen3():
+    return like_qwen3(hf.Qwen3VLConfig, {}, DEEP_STACK)
+
+
+def qwen3_moe():
+    return like_qwen3(hf.Qwen3VLMoeConfig, EXPERTS, DEEP_STACK)
+
+
+def qwen3_5():
+    return slowly_forgetting(*like_qwen3(hf.Qwen3_5Config, HYBRID, {}))
+
+
+def qwen3_5_moe():
+    text = HYBRID | EXPERTS | {"shared_expert_intermediate_size": 24}
+    return slowly_forgetting(*like_qwen3(hf.Qwen3_5MoeConfig, text, {}))
+
+
+def slowly_forgetting(model, processor):
+    """A new recurrent layer forgets within a few tokens, which would hide a lost state."""
+    for name, weight in model.named_parameters():
+        if name.endswith("A_log"):
+            weight.data.fill_(-4)
+    return model, processor
 
 
 def llava_tokenizer(adds_start):
@@ -140,7 +181,7 @@ def llava_onevision():
     return hf.LlavaOnevisionForConditionalGeneration(config), processor
 
 
-def internvl():
+def internvl(text_model="qwen2", **text):
     names = {
         "start_image_token": "<img>",
         "end_image_token": "</img>",
@@ -151,7 +192,7 @@ def internvl():
         ["<|im_start|>", *names.values()], "<|im_end|>", extra_special_tokens=names
     )
     processor = hf.InternVLProcessor(
-        hf.GotOcr2ImageProcessor(size={"height": 48, "width": 48}, max_patches=4),
+        hf.GotOcr2ImageProcessor(size={"height": 48, "width": 48}, max_patches=4, **IMAGENET),
         tokenizer,
         hf.InternVLVideoProcessor(),
         image_seq_length=9,
@@ -159,7 +200,9 @@ def internvl():
     )
     rope = {"rope_type": "dynamic", "factor": 2.0, "rope_theta": 1000.0}
     config = hf.InternVLConfig(
-        text_config=tiny.text_config(tokenizer, model_type="qwen2", rope_parameters=rope),
+        text_config=tiny.text_config(
+            tokenizer, model_type=text_model, rope_parameters=rope, **text
+        ),
         vision_config=VISION | {"image_size": [48, 48], "patch_size": [8, 8]},
         image_token_id=processor.image_token_id,
         image_seq_length=9,
@@ -167,7 +210,10 @@ def internvl():
     return hf.InternVLForConditionalGeneration(config), processor
 
 
-FAMILIES = {
-    build.__name__: build
-    for build in (qwen2, qwen3, llava_next_video, video_llava, llava_onevision, internvl)
-}
+def internvl3_5():
+    return internvl("qwen3", head_dim=32)
+
+
+QWEN = qwen2, qwen3, qwen3_moe, qwen3_5, qwen3_5_moe
+OTHERS = llava_next_video, video_llava, llava_onevision, internvl, internvl3_5
+FAMILIES = {build.__name__: build for build in (*QWEN, *OTHERS)}

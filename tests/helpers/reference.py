@@ -144,7 +144,9 @@ class Reference:
             given["visual_pos_masks"] = torch.nn.functional.pad(masks, (0, len(generated)))
             given["deepstack_visual_embeds"] = self.given["deepstack_visual_embeds"]
         output = self.model.get_decoder()(**given, output_attentions=True, use_cache=False)
-        rows = torch.stack([layer[0, :, start - 1 :] for layer in output.attentions])
+        rows = torch.stack(
+            [layer[0, :, start - 1 :] for layer in output.attentions if layer is not None]
+        )
         rows = rows.double().mean((0, 1))
         logprobs = self.model.lm_head(output.last_hidden_state[0, start - 1 :]).log_softmax(-1)
         return Trace(

@@ -23,6 +23,8 @@ from smartsight import (
     Video,
 )
 from smartsight.models.families import FAMILIES
+from smartsight.pipeline.probes import ModelProbes
+from smartsight.runtime.sampling import Sampler
 
 GAMMA, RATIO, WINDOW = 0.05, 3.0, 3
 PAPER = {
@@ -33,8 +35,10 @@ PAPER = {
     "max_new_tokens": 10,
 }
 # What a user of the stock model would have to supply.
+INTERN = {"size": {"height": 48, "width": 48}, **more_families.IMAGENET}
 BY_HAND = {
-    "internvl": {"size": {"height": 48, "width": 48}},
+    "internvl": INTERN,
+    "internvl3_5": INTERN,
     "video_llava": {"template": FAMILIES["video_llava"].chat_template},
 }
 PICTURE = Image(clips.scenes((1,), (56, 98), seed=5)[0])
@@ -71,6 +75,27 @@ def test_a_second_turn_is_the_same_cached_and_cold(family, clip):
     cold = engine.chat(second, num_frames=4, **PAPER)
     assert cached.usage.cached_input_tokens > cold.usage.cached_input_tokens == 0
     assert_same_answer(cached, cold)
+
+
+def test_a_second_turn_goes_on_from_the_answers_own_state(family, clip, says):
+    engine, check = family
+    engine.cache.clear()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Sampler, "draw", Sampler.draw)  # so that the script ends with this block
+        says("It moves.")
+        first = engine.ask(clip, "What?", num_frames=4, num_candidates=2)
+    second = [*clips.turn(clip, "What?"), Message("assistant", first.text), Message("user", "Why?")]
+    assert check(second, 4).usage.cached_input_tokens >= first.usage.input_tokens
+
+
+def test_side_questions_in_one_batch_equal_those_alone(family, clip, monkeypatch):
+    monkeypatch.setattr(ModelProbes, "match", lambda _, texts, are_words: [0.0] * len(texts))
+    engine, options = family[0], {"choices": ["a dog", "the sea", "x"], "all_signals": True}
+    together = engine.ask(clip, "It has", num_frames=4, selection="auto", **options)
+    claims = [f"It has {choice}" for choice in options["choices"]]
+    alone = [engine.verify(clip, claim, num_frames=4).answer.signals for claim in claims]
+    checks = [each.signals["self_check"] for each in together.alternatives]
+    assert checks == pytest.approx([signals["self_check"] for signals in alone], abs=1e-3)
 
 
 def test_several_videos(family):
@@ -158,7 +183,7 @@ def test_inexact_language_models_are_refused_from_the_config(
         SmartSight(tmp_path)
 
 
-@pytest.mark.parametrize("model_type", ["qwen3_5", "llama", "internvl_chat"])
+@pytest.mark.parametrize("model_type", ["qwen4", "llama", "internvl_chat"])
 def test_other_architectures_are_refused_with_what_is_supported(tmp_path, model_type):
     (tmp_path / "config.json").write_text(json.dumps({"model_type": model_type}))
     with pytest.raises(UnsupportedModelError, match=rf"{model_type} model.*SmolVLM2.*InternVL3"):

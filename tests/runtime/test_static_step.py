@@ -22,7 +22,6 @@ from smartsight.runtime.backends import BACKENDS
 from smartsight.runtime.backends.cpu import CpuBackend
 from smartsight.runtime.backends.cuda import CudaBackend
 from smartsight.runtime.backends.kernels import linear
-from smartsight.runtime.state import State
 
 EARLY = {"vav_ratio": 1e6, "vav_window": 3}
 
@@ -71,6 +70,16 @@ def test_captured_steps_serve_later_requests_and_equal_the_plain_ones(static_eng
             engine.chat(messages, **options), family_engine.chat(messages, **options)
         )
     assert len(captures) == 2  # the candidates' step and the winner's
+
+
+@pytest.mark.parametrize("checkpoint", ["qwen3_5"], indirect=True)
+def test_a_recurrent_state_survives_capture_and_a_shared_step(static_engine, family_engine):
+    engine = static_engine(recording([]))
+    requests = [(clips.scenes(seed=n), "Why?") for n in range(3)]
+    options = {"min_new_tokens": 24, "vav_ratio": 1e6, "vav_window": 12, "num_candidates": 3}
+    calls = [partial(engine.ask, *request, **options) for request in requests]
+    for answer, request in zip(at_once(engine, *calls), requests, strict=True):
+        assert_same_answer(answer, family_engine.ask(*request, **options))
 
 
 def test_answers_that_outgrow_a_bucket(static_engine, family_engine, clip):
@@ -141,7 +150,8 @@ def test_buffers_that_a_failed_call_spoiled_are_not_reused(static_engine, clip, 
 
     def spoil(lane, rows):
         for row in range(len(rows)):
-            lane.restore(row, State(lane.snapshot(row, 127).kv.fill_(torch.nan)))
+            (state := lane.snapshot(row, 127)).kv.fill_(torch.nan)
+            lane.restore(row, state)
         return step(lane, rows)
 
     with monkeypatch.context() as patch:
@@ -181,6 +191,7 @@ def test_the_cuda_kernel_gets_and_gives_the_right_shapes():
             block_bias=new(2, 21, dtype=torch.float32),
             suffix=new(1, 2, 16, 4, 128, 128),
             index=new(16, dtype=torch.long),
+            recurrent=new(2, 0, 16, 0),
         )
         output = attend(0, new(16, 28, 1, 128), new(16, 4, 1, 128), new(16, 4, 1, 128), 0.1)
         share = attend.mean_share()

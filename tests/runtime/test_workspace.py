@@ -46,7 +46,7 @@ def test_rows_of_two_prompts_in_one_step_equal_the_separate_runs(
         batch = Batch(decoder, pool, limit=2)
         for lane, (prefix, _) in enumerate(separate_runs):
             pool.load(prefix, lane)
-            batch.join(lane)
+            batch.join(lane, prefix.states[-1].recurrent)
         for now in range(TOKENS - 1 + lag):
             steps = {n: at for n, at in enumerate([now - lag, now]) if 0 <= at < TOKENS - 1}
             works = [_Work(n, [row_for(*separate_runs[n], at)]) for n, at in steps.items()]

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from transformers import AutoProcessor
 
 Inputs = Mapping[str, Tensor]  # what the processor returned for one video or image
 
@@ -43,12 +44,15 @@ class Family(ABC):
     name: str
     model_type: str  # as in config.json
     num_frames: int  # the default
+    frame_tokens = 256  # about how many a frame takes, to tell how much memory a video needs
     token_id_name = "video_token_id"  # the config's name for the id of a video's slots
     # Slots that are not patches: before each time step, and after the whole video.
     slots_before_step = 0
     slots_after_video = 0
     # Language models that the engine is known to run exactly.
     text_model_types: tuple[str, ...] = ("llama", "mistral", "qwen2", "qwen3")
+    layer_types: tuple[str, ...] = ("full_attention",)
+    has_experts = False
     takes_images = False
     min_frames = 1  # a video with fewer has its last frame repeated
     chat_template: str | None = None  # for checkpoints that bring none
@@ -57,6 +61,9 @@ class Family(ABC):
     @abstractmethod
     def grid(self, config: Any, inputs: Inputs) -> tuple[int, int]:
         """The rows and columns of patches in a time step, as the language model sees them."""
+
+    def load_processor(self, name: str, hub: Mapping[str, Any]) -> Any:
+        return AutoProcessor.from_pretrained(name, **hub)
 
     def frames_per_step(self, config: Any) -> int:
         return 1

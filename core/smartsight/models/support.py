@@ -19,8 +19,10 @@ def family_of(config: Any, name: str) -> Family:
     if text.model_type not in family.text_model_types:
         refuse(name, f"has a {text.model_type} language model")
     layers = set(getattr(text, "layer_types", None) or ())
-    if others := layers - {"full_attention"}:
+    if others := layers - set(family.layer_types):
         refuse(name, f"has {', '.join(sorted(others))} layers")
+    if layers and "full_attention" not in layers:
+        refuse(name, "has no attention to score")
     # Where a config lists no layer types, its window applies to every layer.
     window = None if layers else getattr(text, "sliding_window", None)
     if window and window < text.max_position_embeddings:
@@ -33,6 +35,6 @@ def family_of(config: Any, name: str) -> Family:
 def refuse(name: str, reason: str) -> NoReturn:
     supported = ", ".join(family.name for family in FAMILIES.values())
     raise UnsupportedModelError(
-        f"{name!r} {reason}, which the engine cannot run exactly. Supported, with full attention "
-        f"and in checkpoints that transformers loads natively: {supported}."
+        f"{name!r} {reason}, which the engine cannot run exactly. Supported, with no sliding "
+        f"window and in checkpoints that transformers loads natively: {supported}."
     )

@@ -15,6 +15,8 @@ from transformers import AttentionInterface
 from smartsight.errors import UnsupportedModelError
 from smartsight.runtime.backends import Backend
 from smartsight.runtime.packing import Attend
+from smartsight.runtime.recurrent import Recurrence
+from smartsight.runtime.state import State
 
 _NAME = "smartsight"
 
@@ -23,13 +25,18 @@ class PrefillAttention:
     """Causal attention for a run of prompt tokens that follows `past`.
 
     `past` and `new` are keys and values, [L, 2, H, tokens, D]. `new` is written here.
+    `recurrent` becomes the recurrent layers' states after the run.
     """
 
-    def __init__(self, backend: Backend, past: Sequence[Tensor], new: Tensor) -> None:
+    def __init__(
+        self, backend: Backend, past: Sequence[Tensor], new: Tensor, before: Tensor
+    ) -> None:
         self.backend = backend
         self.last_rows: dict[int, Tensor] = {}  # for each layer, the last token's attention
         self._past = past
         self._new = new
+        self._before = before
+        self.recurrent = torch.empty_like(before)
 
     def __call__(
         self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float
@@ -42,23 +49,32 @@ class PrefillAttention:
         self.last_rows[layer] = scores.softmax(-1).mean((0, 1))
         return self.backend.attend_causally(query, keys[None], values[None], scale).transpose(1, 2)
 
+    def recur(self, layer: int, recurrence: Recurrence, inputs: Tensor) -> Tensor:
+        outputs, self.recurrent[layer, None] = recurrence(inputs, self._before[layer, None])
+        return outputs
+
 
 class BranchAttention:
     """Several runs of tokens side by side, each of which follows `past` and sees no other run."""
 
-    def __init__(self, backend: Backend, past: Sequence[Tensor], lengths: Sequence[int]) -> None:
+    def __init__(self, backend: Backend, past: Sequence[State], lengths: Sequence[int]) -> None:
         self.backend = backend
         self._past = past
+        self._lengths = lengths
         causal = (torch.ones(length, length, dtype=torch.bool).tril() for length in lengths)
-        before = sum(run.shape[3] for run in past)
+        before = sum(run.tokens for run in past)
         self._mask = pad(torch.block_diag(*causal), (before, 0), value=True).to(backend.device)
 
     def __call__(
         self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float
     ) -> Tensor:
-        runs = *(run[layer] for run in self._past), torch.cat([key, value])
+        runs = *(run.kv[layer] for run in self._past), torch.cat([key, value])
         keys, values = torch.cat(runs, dim=2).split(1)
         return self.backend.attend_with_mask(query, keys, values, self._mask, scale).transpose(1, 2)
+
+    def recur(self, layer: int, recurrence: Recurrence, inputs: Tensor) -> Tensor:
+        before = self._past[-1].recurrent[layer, None]
+        return torch.cat([recurrence(run, before)[0] for run in inputs.split(self._lengths, 1)], 1)
 
 
 class StepAttention:
@@ -78,8 +94,10 @@ class StepAttention:
         block_bias: Tensor,  # [C, B + 1]: -inf on empty blocks
         suffix: Tensor,  # [L, 2, R, H, S, D]
         index: Tensor,  # [R]: where in each row's suffix the new token goes
+        recurrent: Tensor,  # [2, layers, R, F]: the states before the step, and those after
     ) -> None:
         self.backend = backend
+        self._before, self._after = recurrent
         self._lanes, self._blocks, slots = slot_bias.shape
         # Split once: on a CPU, every operation in a layer costs about the same few microseconds.
         self._block_keys, self._block_values = (x.unbind() for x in blocks.flatten(2, 3).unbind(1))
@@ -116,6 +134,10 @@ class StepAttention:
         output = (torch.cat([shared, self._by_lane(suffix)], 1) * share.unsqueeze(4)).sum(1)
         output = torch.unflatten(output, 2, (rows // self._lanes, -1)).transpose(1, 2)
         return output.to(query.dtype).reshape(rows, 1, -1, size)
+
+    def recur(self, layer: int, recurrence: Recurrence, inputs: Tensor) -> Tensor:
+        outputs, self._after[layer] = recurrence(inputs, self._before[layer])
+        return outputs
 
     def mean_share(self) -> Tensor:
         """Attention [R, B + 1] to each block and, last, the suffix, over heads and layers."""

@@ -34,12 +34,16 @@ class Batch:
         layers, _, _, _, heads, _, size = pool.kv.shape
         self._suffix = pool.kv.new_zeros(layers, 2, 0, heads, 0, size)
         self._inputs = pool.kv.new_zeros(0, len(Row._fields), dtype=torch.long)
+        count, size = decoder.recurrent_shape
+        self._recurrent = pool.kv.new_zeros(2, count, 0, size, dtype=torch.float32)
         self._tokens: dict[int, int] = {}  # the most that a row holds, by lane
         self._captured: dict[tuple[int, int], Step] = {}
 
-    def join(self, lane: int) -> None:
+    def join(self, lane: int, recurrent: Tensor) -> None:
+        """`recurrent` is the recurrent layers' state after the lane's prompt."""
         self._reserve(lane, 0)
         self._suffix[:, :, self._rows_of(lane)] = 0  # a failed call may have left NaN
+        self._recurrent[0, :, self._rows_of(lane)] = recurrent[:, None]
 
     def leave(self, lane: int) -> None:
         """It needs no lock."""
@@ -56,20 +60,30 @@ class Batch:
         """Make row r a copy of what row `sources[r]` is now."""
         moved = [row for row, source in enumerate(sources) if row != source]
         if moved and length:
+            copied = [sources[row] for row in moved]
             suffix = self._suffix[:, :, self._rows_of(lane), :, :length]
-            suffix[:, :, moved] = suffix[:, :, [sources[row] for row in moved]]
+            suffix[:, :, moved] = suffix[:, :, copied]
+            recurrent = self._recurrent[0, :, self._rows_of(lane)]
+            recurrent[:, moved] = recurrent[:, copied]
 
     def snapshot(self, lane: int, row: int, length: int) -> State:
-        return State(self._suffix[:, :, lane * self._limit + row, :, :length].clone())
+        row += lane * self._limit
+        return State(
+            self._suffix[:, :, row, :, :length].clone(), self._recurrent[0, :, row].clone()
+        )
 
     def restore(self, lane: int, row: int, state: State) -> None:
         self._reserve(lane, state.tokens)
-        self._suffix[:, :, lane * self._limit + row, :, : state.tokens] = state.kv
+        row += lane * self._limit
+        self._suffix[:, :, row, :, : state.tokens] = state.kv
+        self._recurrent[0, :, row] = state.recurrent
 
     def _step_plainly(self, work: _Work) -> _Outputs:
         """The pool has one lane, and the step only as many rows and tokens as it needs."""
         length = self._reserve(work.lane, _tokens_after(work))
-        return self._bound(work.rows, 1, length)()
+        outputs = self._bound(work.rows, 1, length)()
+        self._go_on(slice(len(work.rows)))
+        return outputs
 
     def _replay(self, works: Sequence[_Work]) -> list[_Outputs]:
         """A captured step has fixed shapes, so it runs every row of the first 1, 2, 4... lanes."""
@@ -84,15 +98,22 @@ class Batch:
         if (lanes, length) not in self._captured:
             self._captured[lanes, length] = CheckedStep(step, self._decoder.backend.capture)
         logits, shares = self._captured[lanes, length]()
+        for place in places:
+            self._go_on(place)
         # The next replay may overwrite its outputs before every call has read them.
         return [(logits[place].clone(), shares[place].clone()) for place in places]
+
+    def _go_on(self, rows: slice) -> None:
+        """A step leaves the recurrent states that it read alone, so that it can be run again."""
+        self._recurrent[0, :, rows] = self._recurrent[1, :, rows]
 
     def _bound(self, rows: Sequence[Row], lanes: int, length: int) -> Step:
         """Write the step's inputs, and give the step."""
         count = len(rows)
         inputs = self._inputs[:count].copy_(torch.tensor(rows), non_blocking=True)
         suffix = self._suffix[:, :, :count, :, :length]
-        return partial(decode_step, self._decoder, self._pool, lanes, suffix, inputs)
+        recurrent = self._recurrent[:, :, :count]
+        return partial(decode_step, self._decoder, self._pool, lanes, suffix, recurrent, inputs)
 
     def _rows_of(self, lane: int, count: int | None = None) -> slice:
         return slice(lane * self._limit, lane * self._limit + (count or self._limit))
@@ -108,18 +129,19 @@ class Batch:
             self._captured.clear()  # they point into the old buffers
             room = max(_power_of_two(length), self._suffix.shape[4], 16)
             self._suffix = widened(widened(self._suffix, 4, room), 2, rows)
+            self._recurrent = widened(self._recurrent, 2, rows)
             self._inputs = widened(self._inputs, 0, rows)
         return length
 
 
 def decode_step(
-    decoder: Decoder, pool: BlockPool, lanes: int, suffix: Tensor, inputs: Tensor
+    decoder: Decoder, pool: BlockPool, lanes: int, suffix: Tensor, recurrent: Tensor, inputs: Tensor
 ) -> _Outputs:
     """Logits [R, V], and attention [R, B + 1] to each block and the suffix, averaged over heads
     and layers. Nothing here depends on a tensor's value, so it captures as one graph."""
     token_ids, index, positions = inputs.unbind(1)
     prompts = pool.kv[:, :, :lanes], pool.slot_bias[:lanes], pool.block_bias[:lanes]
-    attend = StepAttention(decoder.backend, *prompts, suffix, index)
+    attend = StepAttention(decoder.backend, *prompts, suffix, index, recurrent)
     return decoder.step(token_ids, positions, attend), attend.mean_share()
 
 

@@ -25,8 +25,13 @@ class Decoder:
     stop_ids: tuple[int, ...]
     repetition_penalty: float
     turns: Turns
+    recurrent_shape: tuple[int, int]  # see `recurrent.install`
     # Workspaces that hold captured steps, by their shape, for calls to share.
     workspaces: dict[tuple[int, int], Any] = field(default_factory=dict)
+
+    @property
+    def attention_layers(self) -> int:
+        return int(self.config.num_hidden_layers) - self.recurrent_shape[0]
 
     def step(self, token_ids: Tensor, positions: Tensor, attend: Attend) -> Tensor:
         """The logits [R, V] that follow one new token in each of R rows."""

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from smartsight.runtime.backends import Backend
+from smartsight.runtime.recurrent import Recurrence
 
 
 class Attend(Protocol):
@@ -21,6 +22,8 @@ class Attend(Protocol):
     def __call__(
         self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float
     ) -> Tensor: ...
+
+    def recur(self, layer: int, recurrence: Recurrence, inputs: Tensor) -> Tensor: ...
 
 
 class Pass(NamedTuple):
@@ -71,6 +74,13 @@ class _SplitAttention:
             outputs.append(each.attend(layer, q, k, v, scale).flatten(0, 1))
         return torch.cat(outputs)[None]
 
+    def recur(self, layer: int, recurrence: Recurrence, inputs: Tensor) -> Tensor:
+        outputs = [
+            each.attend.recur(layer, recurrence, part.unflatten(0, each.embeddings.shape[:2]))
+            for each, part in zip(self._passes, inputs[0].split(self._sizes), strict=True)
+        ]
+        return torch.cat([output.flatten(0, 1) for output in outputs])[None]
+
 
 class PausingAttention:
     """Lets other calls have the model between the layers of a long pass."""
@@ -85,3 +95,7 @@ class PausingAttention:
     ) -> Tensor:
         self._pause()
         return self._attend(layer, query, key, value, scale)
+
+    def recur(self, layer: int, recurrence: Recurrence, inputs: Tensor) -> Tensor:
+        self._pause()
+        return self._attend.recur(layer, recurrence, inputs)

@@ -112,7 +112,7 @@ def next_logits(
         hidden = decoder.read(
             decoder.embed(torch.cat([prompt.token_ids[start:] for prompt in batch])),
             torch.cat([prompt.positions[..., start:] for prompt in batch], -1),
-            BranchAttention(decoder.backend, [state.kv for state in states], lengths),
+            BranchAttention(decoder.backend, states, lengths),
         )
         last = _finite(hidden[[end - 1 for end in accumulate(lengths)]], decoder)
         logits.append(decoder.logits(last))
@@ -185,7 +185,7 @@ def _earlier_turn(cache: CallCache, key: tuple[bytes, bytes], wanted: Tensor) ->
             length = min(len(stored.identities), len(wanted))
             common = int((stored.identities[:length] == wanted[:length]).cumprod(0).sum())
             found.append(stored.state.first(common))
-    return max(found, key=lambda state: state.tokens, default=None)
+    return max(filter(None, found), key=lambda state: state.tokens, default=None)
 
 
 def _compute(
@@ -204,8 +204,10 @@ def _compute(
     backend, config = decoder.backend, decoder.config
     start = sum(state.tokens for state in past)
     size = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
-    shape = config.num_hidden_layers, 2, config.num_key_value_heads, end - start, size
+    shape = decoder.attention_layers, 2, config.num_key_value_heads, end - start, size
     kv = torch.empty(shape, dtype=backend.dtype, device=backend.device)
+    earlier = known or (past[-1] if past else None)
+    recurrent = earlier.recurrent if earlier else kv.new_zeros(decoder.recurrent_shape).float()
     skipped = 0
     if known:
         skipped = known.tokens
@@ -215,12 +217,19 @@ def _compute(
         control.checkpoint("prefilling", first, len(prompt))
         last = min(first + backend.prefill_tokens, end)
         before = [*(state.kv for state in past), kv[..., : first - start, :]]
-        attend = PrefillAttention(backend, before, kv[..., first - start : last - start, :])
+        attend = PrefillAttention(
+            backend, before, kv[..., first - start : last - start, :], recurrent
+        )
         embeddings, extra = _embed(decoder, prompt, media, first, last)
         hidden = decoder.read(embeddings, prompt.positions[..., first:last], attend, **extra)
+        recurrent = attend.recurrent
         endings.append(hidden[-1 - prompt.reply_tokens :].clone())
     _finite(hidden[-1], decoder)
-    return State(kv), torch.cat(endings), torch.stack([*attend.last_rows.values()]).mean(0)
+    return (
+        State(kv, recurrent),
+        torch.cat(endings),
+        torch.stack([*attend.last_rows.values()]).mean(0),
+    )
 
 
 def _finite(hidden: Tensor, decoder: Decoder) -> Tensor:

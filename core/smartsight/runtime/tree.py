@@ -13,6 +13,7 @@ from torch.nn.functional import pad
 
 from smartsight.runtime.decoder import Decoder
 from smartsight.runtime.prefill import Prefix
+from smartsight.runtime.recurrent import Recurrence
 from smartsight.runtime.sequence import Row
 from smartsight.runtime.state import State
 
@@ -64,7 +65,7 @@ class TokenTree:
     def snapshot(self, row: int, length: int) -> State:
         slots = torch.tensor(self._paths[row][:length], dtype=torch.long)
         kv = torch.stack([layer.index_select(2, slots) for layer in self._kv])
-        return State(kv.to(self._decoder.backend.dtype))
+        return State(kv.to(self._decoder.backend.dtype), torch.empty(0, 0))
 
     def restore(self, row: int, state: State) -> None:
         slots = self._take_slots(state.tokens)
@@ -123,6 +124,9 @@ class _TreeAttention:
         torch.bmm(weights, self._values[layer], out=self._mixed)
         self._output.copy_(self._mixed_by_row)
         return self._output_as_tokens
+
+    def recur(self, layer: int, recurrence: Recurrence, inputs: Tensor) -> Tensor:
+        raise AssertionError("A model with recurrent layers steps in a workspace.")
 
     def mean_share(self) -> Tensor:
         """Attention [R, slots], over heads and layers."""

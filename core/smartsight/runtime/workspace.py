@@ -54,12 +54,13 @@ class Lane:
 
     def load(self, prefix: Prefix) -> None:
         self._workspace.pool.load(prefix, self._index)
+        self._after_prompt = prefix.states[-1].recurrent
 
     def begin(self, rows: int) -> None:
         """Start again from the prompt."""
         self._leave_batch()
         self._joined.append(self._workspace.batch(rows))
-        self._joined[0].join(self._index)
+        self._joined[0].join(self._index, self._after_prompt)
 
     def step(self, rows: Sequence[Row]) -> tuple[Tensor, Tensor]:
         return self._joined[0].step(self._index, rows)
@@ -88,7 +89,8 @@ def borrow_lane(decoder: Decoder, prefix: Prefix, rows: int) -> Iterator[Lane | 
 
     Enter under the model's lock. Leaving needs none, so a stream that is dropped can leave.
     """
-    if (dtype := decoder.backend.attention_dtype) and rows <= MOST_ROWS:
+    has_only_attention = not decoder.recurrent_shape[0]
+    if (dtype := decoder.backend.attention_dtype) and rows <= MOST_ROWS and has_only_attention:
         yield TokenTree(decoder, dtype)
         return
     is_shared = decoder.backend.captures_steps

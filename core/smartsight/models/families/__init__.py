@@ -2,11 +2,19 @@
 
 from smartsight.models.families.internvl import InternVL
 from smartsight.models.families.llava import LlavaNextVideo, LlavaOneVision, VideoLlava
-from smartsight.models.families.qwen import Qwen2VL, Qwen3VL, Qwen25VL
+from smartsight.models.families.qwen import (
+    Qwen2VL,
+    Qwen3VL,
+    Qwen3VLMoe,
+    Qwen25VL,
+    Qwen35,
+    Qwen35Moe,
+)
 from smartsight.models.families.smolvlm import SmolVLM
 from smartsight.models.family import Family
 
-_STOCK = SmolVLM, Qwen2VL, Qwen25VL, Qwen3VL, LlavaNextVideo, VideoLlava, LlavaOneVision, InternVL
+_QWEN = Qwen2VL, Qwen25VL, Qwen3VL, Qwen3VLMoe, Qwen35, Qwen35Moe
+_STOCK = SmolVLM, *_QWEN, LlavaNextVideo, VideoLlava, LlavaOneVision, InternVL
 FAMILIES: dict[str, Family] = {family.model_type: family() for family in _STOCK}
 
 

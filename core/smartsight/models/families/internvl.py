@@ -1,4 +1,4 @@
-"""InternVL3: each frame is an image, with its number written before it."""
+"""InternVL3 and 3.5: each frame is an image, with its number written before it."""
 
 from typing import Any
 
@@ -20,9 +20,14 @@ class InternVL(Family):
         return side, side
 
     def video_options(self, config: Any, processor: Any, frames: int) -> dict[str, Any]:
-        # The video processor's own default, 384, is not a size that the encoder takes.
+        # The video processor's own size and normalisation are not those that the encoder takes.
         height, width = config.vision_config.image_size
-        return {"size": {"height": height, "width": width}}
+        images = processor.image_processor
+        return {
+            "size": {"height": height, "width": width},
+            "image_mean": images.image_mean,
+            "image_std": images.image_std,
+        }
 
     def encode(self, model: Any, inputs: Inputs, steps: range) -> Tensor:
         frames = inputs["pixel_values"][steps.start : steps.stop]

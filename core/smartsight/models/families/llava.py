@@ -22,6 +22,7 @@ _VICUNA_TEMPLATE = (
 class LlavaNextVideo(Family):
     name = "LLaVA-NeXT-Video"
     model_type = "llava_next_video"
+    frame_tokens = 144
     num_frames = 32
     takes_images = True
 
@@ -49,6 +50,7 @@ class VideoLlava(Family):
 class LlavaOneVision(Family):
     name = "LLaVA-OneVision"
     model_type = "llava_onevision"
+    frame_tokens = 196
     num_frames = 32
     slots_after_video = 1  # a newline
     takes_images = True

@@ -1,10 +1,11 @@
 """The Qwen-VL models: frames merge in pairs, and positions have a time, a row and a column."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
+from transformers import AutoProcessor, Qwen2VLImageProcessor
 
 from smartsight.models.family import Family, Inputs, Layout
 
@@ -18,8 +19,14 @@ class Qwen2VL(Family):
     model_type = "qwen2_vl"
     text_model_types = ("qwen2_vl_text",)
     num_frames = 32
+    frame_tokens = 98
     takes_images = True
     position_input_names = ("image_grid_thw", "video_grid_thw", "second_per_grid_ts")
+
+    def load_processor(self, name: str, hub: Mapping[str, Any]) -> Any:
+        # Video-R1 and other fine-tunes name a class of image processor that no longer exists.
+        images = Qwen2VLImageProcessor.from_pretrained(name, **hub)
+        return AutoProcessor.from_pretrained(name, image_processor=images, **hub)
 
     def grid(self, config: Any, inputs: Inputs) -> tuple[int, int]:
         _, rows, columns = inputs["video_grid_thw"][0].tolist()
@@ -86,3 +93,29 @@ class Qwen3VL(Qwen2VL):
 
     def _pixel_limit(self, frames: int) -> int:
         return _FRAME_PIXELS * (frames + frames % 2)  # here the limit is on the whole video
+
+
+class Qwen3VLMoe(Qwen3VL):
+    name = "Qwen3-VL with experts"
+    model_type = "qwen3_vl_moe"
+    text_model_types = ("qwen3_vl_moe_text",)
+    has_experts = True
+
+
+class Qwen35(Qwen3VL):
+    """Three layers in four are recurrent. Only the encoder's last features are used."""
+
+    name = "Qwen3.5"
+    model_type = "qwen3_5"
+    text_model_types = ("qwen3_5_text",)
+    layer_types = "full_attention", "linear_attention"
+
+    embeddings = Family.embeddings
+    decoder_inputs = Family.decoder_inputs
+
+
+class Qwen35Moe(Qwen35):
+    name = "Qwen3.5 with experts"
+    model_type = "qwen3_5_moe"
+    text_model_types = ("qwen3_5_moe_text",)
+    has_experts = True

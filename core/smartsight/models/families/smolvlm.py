@@ -11,6 +11,7 @@ class SmolVLM(Family):
     name = "SmolVLM2"
     model_type = "smolvlm"
     num_frames = 8
+    frame_tokens = 80
     token_id_name = "image_token_id"
     takes_images = True
 
