@@ -32,9 +32,9 @@ from smartsight.trace import Grounds
 
 OnGap = Callable[[Gap], object]
 
-# A day's windows, of which the best is high by chance far more often than any one is.
-IN_A_DAY = Grounds(windows=24 * 3600 // STRIDE_S)
-_WORTH_A_LOOK = 0.0  # the log-odds of a glance, taken alone
+# A day with two hours of movement. Its best window is high by chance more often than any one is.
+IN_A_DAY = Grounds(windows=2 * 3600 // STRIDE_S)
+_WORTH_A_LOOK = 0.4  # the log-odds of a glance, taken alone
 _APART_S = STRIDE_S - 1  # without the claim, between two events
 _MOST_CLAIMS = 32
 _ABOUT_WORDS = 0.5
@@ -118,7 +118,8 @@ def _alerts(
     promising = [
         watched
         for watched, lead in zip(claims, glances, strict=True)
-        if log_odds_of_window(lead, Grounds(), call.profile) > _WORTH_A_LOOK
+        if log_odds_of_window(lead, Grounds(), call.profile)
+        > (0 if watched.is_under_way(window) else _WORTH_A_LOOK)
     ]
     for watched, lead in zip(promising, _leads(call, window, promising, LOOK), strict=True):
         chance = doubt.temper(float(expit(log_odds_of_window(lead, IN_A_DAY, call.profile))))
