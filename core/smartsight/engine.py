@@ -59,7 +59,7 @@ class SmartSight(Engine):
 
     def __init__(
         self,
-        model: FilePath | torch.nn.Module = DEFAULT_MODEL,
+        model: FilePath | torch.nn.Module | SharedModel = DEFAULT_MODEL,
         *,
         processor: Any = None,
         **options: Unpack[EngineKeywords],

@@ -53,8 +53,8 @@ class EngineKeywords(AnswerKeywords, total=False):
     device: str | None
     local_files_only: bool
     dtype: Literal["float32", "bfloat16", "float16"] | None
-    quantize: Literal["int8"] | None
-    cache_bytes: int
+    quantize: Literal["int8", "4bit"] | None
+    cache_bytes: int | None
     revision: str | None
     token: str | None
     trust_remote_code: bool

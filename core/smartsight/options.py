@@ -77,11 +77,11 @@ class LoadOptions(_Placement):
     dtype: Literal["float32", "bfloat16", "float16"] | None = Field(
         default=None, description="keep to this precision; by default the fastest that is sound"
     )
-    quantize: Literal["int8"] | None = Field(
-        default=None, description="8-bit products throughout, on an x86 CPU; it is lossy"
+    quantize: Literal["int8", "4bit"] | None = Field(
+        default=None, description="int8 is faster on an x86 CPU, and 4bit smaller; both are lossy"
     )
-    cache_bytes: int = Field(
-        default=2**30, ge=0, description="room for the videos and prompts already seen"
+    cache_bytes: int | None = Field(
+        default=None, ge=0, description="room for the videos already seen; by default for a few"
     )
     revision: str | None = Field(default=None, description="a branch, tag or commit on the hub")
     token: SecretStr | None = Field(

@@ -12,6 +12,7 @@ from smartsight_integrations.cli import (
     ask,
     batch,
     calibrate,
+    doctor,
     evaluate,
     examine,
     library,
@@ -26,7 +27,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         prog="smartsight", description="Video question answering with a score to gate on."
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for command in (ask, examine, watch, library, batch, evaluate, calibrate, serve):
+    for command in (ask, examine, watch, library, batch, evaluate, calibrate, serve, doctor):
         command.add_command(commands)
     arguments = parser.parse_args(argv)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a console may lack an answer's characters

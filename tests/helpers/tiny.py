@@ -2,18 +2,14 @@
 
 import torch
 import transformers as hf
-from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 from transformers.models.smolvlm.processing_smolvlm import DEFAULT_CHAT_TEMPLATE
 
-QWEN_TEMPLATE = (
-    "{% for message in messages %}<|im_start|>{{ message.role }}\n"
-    "{% for part in message.content %}"
-    "{% if part.type == 'video' %}<|vision_start|><|video_pad|><|vision_end|>"
-    "{% elif part.type == 'image' %}<|vision_start|><|image_pad|><|vision_end|>"
-    "{% else %}{{ part.text }}{% endif %}"
-    "{% endfor %}<|im_end|>\n{% endfor %}"
-    "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
-)
+from smartsight.models import miniature
+
+QWEN_TEMPLATE = miniature.TEMPLATE
+byte_tokenizer = miniature.byte_tokenizer
+qwen_tokenizer = miniature.qwen_tokenizer
+qwen_processor = miniature.qwen_processor
 # Weights this large make attention uneven, so that a misplaced frame would show.
 TEXT = {
     "hidden_size": 64,
@@ -25,16 +21,6 @@ TEXT = {
     "initializer_range": 0.15,
     "bos_token_id": None,
 }
-
-
-def byte_tokenizer(special, end, **names):
-    alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
-    backend = Tokenizer(models.BPE({symbol: id for id, symbol in enumerate(alphabet)}, []))
-    backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
-    backend.decoder = decoders.ByteLevel()
-    backend.add_special_tokens([*special, end])
-    backend.add_tokens(["<tool_call>"])  # Qwen has control tokens that are not marked special
-    return hf.TokenizersBackend(tokenizer_object=backend, eos_token=end, pad_token=end, **names)
 
 
 def text_config(tokenizer, **changes):
@@ -68,20 +54,6 @@ def smolvlm():
         pad_token_id=tokenizer.eos_token_id,
     )
     return hf.SmolVLMForConditionalGeneration(config), processor
-
-
-def qwen_tokenizer():
-    names = "im_start", "vision_start", "vision_end", "image_pad", "video_pad"
-    return byte_tokenizer([f"<|{name}|>" for name in names], "<|im_end|>")
-
-
-def qwen_processor():
-    return hf.Qwen2_5_VLProcessor(
-        hf.Qwen2VLImageProcessor(),
-        qwen_tokenizer(),
-        hf.Qwen2VLVideoProcessor(size={"shortest_edge": 56 * 56, "longest_edge": 392 * 392}),
-        chat_template=QWEN_TEMPLATE,
-    )
 
 
 def qwen_config(processor, text, vision, kind=hf.Qwen2_5_VLConfig):

@@ -32,8 +32,9 @@ _END_BYTES = 2**16
 def file_stamp(path: Path) -> str:
     """Identify a file by its `stat`. Return "" if it could change without that showing."""
     stat = path.stat()
-    # On Windows `st_ctime` is the creation time, so it does not show a change.
-    if os.name == "nt" or time.time_ns() - stat.st_ctime_ns < SETTLED_NS:
+    # On Windows `st_ctime` is the creation time, so there a change shows only in `st_mtime`.
+    changed_ns = max(stat.st_ctime_ns, stat.st_mtime_ns) if os.name == "nt" else stat.st_ctime_ns
+    if time.time_ns() - changed_ns < SETTLED_NS:
         return ""
     facts = stat.st_dev, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
     return f"({facts}, 0.0, None)"  # the form that a library's store holds

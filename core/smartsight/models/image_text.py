@@ -56,7 +56,8 @@ class ImageTextEncoder:
         with self._lock.held(), torch.inference_mode():
             # SigLIP was trained on padded text and reads its result from the last position.
             token_ids = self._processor.tokenizer(
-                [text.encode(errors="replace").decode() for text in texts],
+                # SigLIP 2 was trained on lower case too, and its tokenizer may not see to that.
+                [text.encode(errors="replace").decode().lower() for text in texts],
                 padding="max_length",
                 truncation=True,
                 max_length=self._positions,

@@ -6,37 +6,72 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache, partial
+from importlib.util import find_spec
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import AutoConfig, AutoModelForImageTextToText, AutoProcessor, PreTrainedConfig
+from transformers import (
+    AutoConfig,
+    AutoModelForImageTextToText,
+    BitsAndBytesConfig,
+    PreTrainedConfig,
+)
 
 from smartsight.base.files import user_path
-from smartsight.errors import LoadError, ModelError, OutOfMemoryError, SmartSightError
+from smartsight.errors import InputError, LoadError, ModelError, OutOfMemoryError, SmartSightError
+from smartsight.models import capacity
 from smartsight.models.hub import for_weights, load_from_hub, reachable_or_cached
 from smartsight.models.model import VideoModel, context_tokens
 from smartsight.models.support import family_named, family_of, refuse
+from smartsight.options import LoadOptions
 from smartsight.runtime.backends import BACKENDS
 
 
-def load(name: str, device: torch.device, dtype: torch.dtype, hub: Mapping[str, Any]) -> VideoModel:
-    return load_from_hub(name, hub, partial(_load, name, device, dtype))
+def load(name: str, device: torch.device, dtype: torch.dtype, options: LoadOptions) -> VideoModel:
+    in_4bit = options.quantize == "4bit"
+    if in_4bit and not all(map(find_spec, ("bitsandbytes", "accelerate"))):
+        raise InputError("Bad option quantize='4bit': install smartsight-integrations[4bit].")
+    return load_from_hub(name, options.for_hub(), partial(_load, name, device, dtype, in_4bit))
 
 
-def _load(name: str, device: torch.device, dtype: torch.dtype, hub: dict[str, Any]) -> VideoModel:
-    family = family_of(_config(name, hub), name)
+def _load(
+    name: str, device: torch.device, dtype: torch.dtype, in_4bit: bool, hub: dict[str, Any]
+) -> VideoModel:
+    config = _config(name, hub)
+    family = family_of(config, name)
     with naming_errors(name):
-        processor = AutoProcessor.from_pretrained(name, **hub)
+        packing = {}
+        # The config of a checkpoint that was saved quantised does not tell its size.
+        if not getattr(config, "quantization_config", None):
+            skeleton = capacity.skeleton_of(config)
+            capacity.check_fits(name, skeleton, family, device, dtype, in_4bit)
+            packing = _in_4bit(skeleton, device, dtype) if in_4bit else {}
+        processor = family.load_processor(name, hub)
         loaded: Any = AutoModelForImageTextToText.from_pretrained(
-            name, dtype=dtype, output_loading_info=True, **for_weights(hub)
+            name, dtype=dtype, output_loading_info=True, **packing, **for_weights(hub)
         )
     network, report = loaded
     # transformers fills missing weights at random, and only warns.
     if missing := sorted(report["missing_keys"]):
         raise ModelError(f"{name!r} lacks {len(missing)} of its weights, such as {missing[0]}.")
     return VideoModel(on_device(network, device), processor, family)
+
+
+def _in_4bit(skeleton: Any, device: torch.device, dtype: torch.dtype) -> dict[str, Any]:
+    """Only the language model's layers, which are most of the weights and lose the least."""
+    inside = set(skeleton.get_decoder().modules())
+    layers = skeleton.named_modules()
+    kept = [name for name, m in layers if isinstance(m, torch.nn.Linear) and m not in inside]
+    packing = BitsAndBytesConfig(
+        load_in_4bit=True,
+        bnb_4bit_quant_type="nf4",
+        bnb_4bit_use_double_quant=True,
+        bnb_4bit_compute_dtype=dtype,
+        llm_int8_skip_modules=kept,
+    )
+    return {"quantization_config": packing, "device_map": {"": device}}
 
 
 def on_device(network: Any, device: torch.device) -> Any:

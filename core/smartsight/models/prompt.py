@@ -108,6 +108,10 @@ def _render(model: VideoModel, messages: Sequence[Message], control_start: re.Pa
         rendered = str(processor.apply_chat_template(chat, template, add_generation_prompt=True))
     except TemplateError as error:
         raise InputError(f"The model's chat template refuses this conversation: {error}") from error
+    except TypeError as error:  # it takes a turn's content for a string
+        raise ModelError(
+            f"The checkpoint's chat template takes text only, and has no place for a video: {error}"
+        ) from error
     for turn in (turn for turn in chat if turn["role"] == "system"):
         if any(part.get("text", "").strip() not in rendered for part in turn["content"]):
             raise InputError("The model's chat template drops a system message. Put it first.")

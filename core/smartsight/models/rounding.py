@@ -13,7 +13,7 @@ _HOLD_IN_INT8 = frozenset({"ab7d6b293f11eb44"})  # SmolVLM2-500M
 
 def rounding_for(model: VideoModel, options: LoadOptions, is_borrowed: bool) -> Rounding:
     """A dtype that the caller chose, by name or by loading the model, is kept exactly."""
-    if options.quantize:
+    if options.quantize == "int8":
         return Rounding.INT8
     if options.dtype or is_borrowed:
         return Rounding.NONE

@@ -13,14 +13,21 @@ from llguidance import LLTokenizer
 from smartsight.base.cache import ByteCache
 from smartsight.base.control import Control
 from smartsight.errors import InputError
-from smartsight.models import loading
+from smartsight.models import capacity, loading
 from smartsight.models.auxiliary import AuxiliaryModels
 from smartsight.models.hub import one_load_at_a_time
 from smartsight.models.model import VideoModel
 from smartsight.models.rounding import rounding_for
 from smartsight.options import LoadOptions
-from smartsight.runtime import attention
-from smartsight.runtime.backends import BACKENDS, Rounding, backend_for, choose_device, choose_dtype
+from smartsight.runtime import attention, recurrent
+from smartsight.runtime.backends import (
+    BACKENDS,
+    Backend,
+    Rounding,
+    backend_for,
+    choose_device,
+    choose_dtype,
+)
 from smartsight.runtime.decoder import Decoder
 from smartsight.runtime.turns import Turns
 
@@ -39,6 +46,8 @@ class SharedModel:
         self.quantize = options.quantize
         self.is_exact = rounding is Rounding.NONE
         self.auxiliary = AuxiliaryModels(str(model.device), options.local_files_only, rounding)
+        parts = model.network.config, model.family, model.device, model.dtype
+        self._default_cache_bytes = capacity.default_cache_bytes(*parts)
         self._caches: WeakValueDictionary[int, ByteCache] = WeakValueDictionary()
 
     @cached_property
@@ -46,8 +55,9 @@ class SharedModel:
         tokenizer = self.model.processor.tokenizer.backend_tokenizer.to_str()
         return LLTokenizer(tokenizer, self.decoder.config.vocab_size, self.model.stop_token_ids)
 
-    def cache(self, limit_bytes: int) -> ByteCache:
+    def cache(self, limit_bytes: int | None) -> ByteCache:
         """Engines with the same limit share one cache."""
+        limit_bytes = self._default_cache_bytes if limit_bytes is None else limit_bytes
         return self._caches.setdefault(limit_bytes, ByteCache(limit_bytes))
 
     def drop_caches(self) -> None:
@@ -89,13 +99,17 @@ class ModelLock:
 
 
 def share(
-    model: str | os.PathLike[str] | torch.nn.Module, processor: Any, options: LoadOptions
+    model: str | os.PathLike[str] | torch.nn.Module | SharedModel,
+    processor: Any,
+    options: LoadOptions,
 ) -> SharedModel:
     """Load a model unless it is loaded already, or take over a copy of the caller's."""
+    if isinstance(model, SharedModel):
+        return model
     if isinstance(model, torch.nn.Module):
-        if processor is None or options.device or options.dtype:
+        if processor is None or options.device or options.dtype or options.quantize == "4bit":
             raise InputError(
-                "With a model that is already loaded, pass its processor, and no device or dtype."
+                "With a loaded model, pass its processor, and no device, dtype or 4bit."
             )
         return _prepare(loading.adopt(model, processor), options, is_borrowed=True)
     if processor is not None:
@@ -107,20 +121,36 @@ def share(
     key = name, loading.last_changed(name), BACKENDS[device.type], device, *others
     with one_load_at_a_time.held():
         if (shared := _loaded.get(key)) is None:
-            shared = _prepare(loading.load(name, device, dtype, options.for_hub()), options)
+            shared = _prepare(loading.load(name, device, dtype, options), options)
             _loaded[key] = shared
         return shared
 
 
-def _prepare(model: VideoModel, options: LoadOptions, is_borrowed: bool = False) -> SharedModel:
-    backend = backend_for(model.device, model.dtype, model.is_stock)
-    if options.quantize and not model.is_stock:
+def on_the_portable_backend(name: str, device: torch.device) -> SharedModel:
+    """In float32, with none of the device's own code. `SmartSight` takes it as its model."""
+    options = LoadOptions(dtype="float32")
+    with one_load_at_a_time.held():
+        model = loading.load(name, device, torch.float32, options)
+    return _prepare(model, options, backend=Backend(device, torch.float32, is_stock=True))
+
+
+def _prepare(
+    model: VideoModel,
+    options: LoadOptions,
+    is_borrowed: bool = False,
+    backend: Backend | None = None,
+) -> SharedModel:
+    backend = backend or backend_for(model.device, model.dtype, model.is_stock)
+    if options.quantize == "int8" and not model.is_stock:
         raise InputError("quantize needs a model without adapters, hooks or quantised layers.")
-    if options.quantize and not backend.runs_int8():
+    if options.quantize == "int8" and not backend.runs_int8():
         raise InputError(
             f"Bad option quantize={options.quantize!r}: it needs float32 on an x86 CPU."
         )
     attention.install(model.network)
+    recurrent_shape = recurrent.install(model.network.get_decoder())
+    # Which experts run depends on the tokens, so a record of one step would not fit the next.
+    backend.captures_steps &= not model.family.has_experts
     rounding = Rounding.NONE
     if model.is_stock:
         rounding = rounding_for(model, options, is_borrowed)
@@ -133,5 +163,6 @@ def _prepare(model: VideoModel, options: LoadOptions, is_borrowed: bool = False)
         tuple(model.stop_token_ids),
         model.repetition_penalty,
         Turns(backend.calls_at_once),
+        recurrent_shape,
     )
     return SharedModel(model, decoder, options, rounding)

@@ -34,7 +34,7 @@ def choose_dtype(name: str | None, device: torch.device) -> torch.dtype:
 
 
 def _best_device() -> str:
-    if torch.cuda.is_available():
+    if torch.cuda.is_available() and CudaBackend.has_kernels(torch.device("cuda")):
         return "cuda"
     return "mps" if torch.backends.mps.is_available() else "cpu"
 

@@ -34,11 +34,29 @@ class CudaBackend(Backend):
     def resolve(device: torch.device) -> torch.device:
         if (device.index or 0) >= (count := torch.cuda.device_count()):
             raise InputError(f"Bad option device='{device}': PyTorch finds {count} CUDA devices.")
+        if not CudaBackend.has_kernels(device):
+            raise InputError(
+                f"Bad option device='{device}': this build of PyTorch has no kernels for the "
+                f"{torch.cuda.get_device_name(device)}. Install one for an older CUDA."
+            )
         return torch.device("cuda", torch.cuda.current_device()) if device.index is None else device
+
+    @staticmethod
+    def has_kernels(device: torch.device) -> bool:
+        """False for a card that is older than any that this PyTorch was built for."""
+        major, minor = torch.cuda.get_device_capability(device)
+        names = (name.partition("_")[2].rstrip("af") for name in torch.cuda.get_arch_list())
+        return 10 * major + minor >= min((int(name) for name in names if name), default=0)
 
     @staticmethod
     def best_dtype(device: torch.device) -> torch.dtype:
         return torch.bfloat16 if torch.cuda.get_device_capability(device)[0] >= 8 else torch.float16
+
+    @staticmethod
+    def free_bytes(device: torch.device) -> int:
+        """With what PyTorch keeps for reuse."""
+        unused = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        return torch.cuda.mem_get_info(device)[0] + unused
 
     @contextmanager
     def active(self) -> Iterator[None]:

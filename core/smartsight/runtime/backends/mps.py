@@ -13,5 +13,9 @@ class MpsBackend(Backend):
             raise InputError(f"Bad option device='{device}': PyTorch finds no such device.")
         return torch.device("mps", 0)  # the name that its tensors report
 
+    @staticmethod
+    def free_bytes(device: torch.device) -> int:
+        return torch.mps.recommended_max_memory() - torch.mps.current_allocated_memory()
+
     def release_memory(self) -> None:
         torch.mps.empty_cache()

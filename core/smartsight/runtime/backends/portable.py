@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager
 from enum import Enum, auto
 from typing import Any
 
+import psutil
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
@@ -50,6 +51,10 @@ class Backend:
     def best_dtype(device: torch.device) -> torch.dtype:
         """Most CPUs emulate bfloat16, eight times slower than they run float32."""
         return torch.float32
+
+    @staticmethod
+    def free_bytes(device: torch.device) -> int:
+        return int(psutil.virtual_memory().available)
 
     @property
     def calls_at_once(self) -> int:

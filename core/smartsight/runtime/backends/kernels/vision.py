@@ -51,3 +51,11 @@ def streamline(network: nn.Module) -> None:
     for module in network.modules():
         if type(module).__name__.endswith("VisionEmbeddings"):
             module.register_forward_hook(lambda _, __, output: output.contiguous())
+        if type(module).__name__ == "Qwen2_5_VLVisionBlock":
+            module.register_forward_hook(_within_half_precision)
+
+
+def _within_half_precision(_: nn.Module, __: Any, output: Tensor) -> Tensor:
+    """A few values overflow float16 in the last block. The norm that follows would spread NaN."""
+    most = torch.finfo(torch.float16).max
+    return output.clamp(-most, most) if output.dtype == torch.float16 else output
