@@ -36,7 +36,8 @@ def with_chain(video, claim):
 
 def with_planner(video, claim, planner):
     tools = [VerifyClaimTool(videos={"camera": video}), send_alert]
-    agent = create_agent(planner, tools, middleware=[ConfidenceMiddleware(THRESHOLD)])
+    gate = ConfidenceMiddleware(THRESHOLD, require={"send_alert": claim})
+    agent = create_agent(planner, tools, middleware=[gate])
     task = f"Check this on the camera, and send an alert if it is true: {claim}"
     return agent.invoke({"messages": [task]})["messages"][-1].text
 

@@ -46,6 +46,12 @@ def test_gated_action(run, claim, planned):
     assert ("ALERT" in run("gated_action.py", claim, *planner)) == (claim == TRUE)
 
 
+@pytest.mark.parametrize("claim", [TRUE, FALSE])
+def test_camera_alert(run, claim, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert run("camera_alert.py", claim).count("ALERT") == (claim == TRUE)
+
+
 def test_fallback(run):
     assert "red" in (out := run("fallback.py").lower())
     assert "answered by huggingfacetb/smolvlm2-500m" in out

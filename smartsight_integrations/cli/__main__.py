@@ -1,7 +1,10 @@
 """The `smartsight` command as a process of its own."""
 
+import atexit
 import gc
+import os
 import sys
+from contextlib import suppress
 
 from smartsight_integrations.cli import main
 
@@ -17,10 +20,19 @@ def run() -> int:
 
     gc.set_threshold(_IMPORTED_OBJECTS)
     gc.callbacks.append(collect_as_usual)
-    try:
-        return main()
-    finally:
-        gc.freeze()  # Python would search them once more on its way out
+    statuses: list[int] = []
+    atexit.register(_leave_at_once, statuses)  # before any other, so that it runs last
+    statuses.append(main())
+    return statuses[0]
+
+
+def _leave_at_once(statuses: list[int]) -> None:
+    """Python would spend over a second on taking those objects apart."""
+    if statuses:
+        for stream in (sys.stdout, sys.stderr):
+            with suppress(OSError):  # `main` has reported it
+                stream.flush()
+        os._exit(statuses[0])
 
 
 if __name__ == "__main__":
