@@ -20,6 +20,7 @@ from smartsight.errors import InputError
 DEFAULT_MODEL = "HuggingFaceTB/SmolVLM2-500M-Video-Instruct"
 DEFAULT_ENCODER = "google/siglip-base-patch16-224"
 DEFAULT_TEXT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+LIBRARY_ON_LOW_CONFIDENCE = "abstain"  # its default, since a library often has no answer
 PATHS = (
     "media_root",
     "calibration",

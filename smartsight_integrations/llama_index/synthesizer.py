@@ -25,11 +25,11 @@ from smartsight import InputError, SmartSight
 from smartsight.base.files import FilePath
 from smartsight.base.workers import Workers
 from smartsight.keywords import EngineKeywords, SourceKeywords
-from smartsight.library.citing import ON_LOW_CONFIDENCE, Cited, LibraryQuestion
+from smartsight.library.citing import Cited, LibraryQuestion
 from smartsight.library.ranges import Hit, Range
 from smartsight.library.search import relevance_of
 from smartsight.models.auxiliary import IndexModels
-from smartsight.options import IndexOptions, SourceOptions
+from smartsight.options import LIBRARY_ON_LOW_CONFIDENCE, IndexOptions, SourceOptions
 from smartsight_integrations.llama_index.llm import SmartSightLLM, llm_with
 from smartsight_integrations.llama_index.nodes import known_relevance, to_segment
 from smartsight_integrations.llama_index.through_llm import ThroughLLM
@@ -75,7 +75,7 @@ class VideoSynthesizer(BaseSynthesizer):
         llm = llm_with(llm, given)
         self.sources.system_prompt = self.sources.system_prompt or llm.system_prompt
         if "on_low_confidence" not in llm.chosen_options():
-            llm = llm_with(llm, {"on_low_confidence": ON_LOW_CONFIDENCE})
+            llm = llm_with(llm, {"on_low_confidence": LIBRARY_ON_LOW_CONFIDENCE})
         self._models = IndexModels(
             IndexOptions(encoder=encoder, **{n: getattr(llm, n) for n in _SHARED_WITH_THE_LLM})
         )

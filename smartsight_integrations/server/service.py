@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from smartsight import Answer, LowConfidenceError, Message
 from smartsight.calls import Engine
 from smartsight.confidence import gate
-from smartsight.options import SourceOptions
+from smartsight.options import LIBRARY_ON_LOW_CONFIDENCE, SourceOptions
 from smartsight_integrations import _summary
 from smartsight_integrations.server import policy
 from smartsight_integrations.server.completions import completion
@@ -79,7 +79,7 @@ class Service:
         options = self._options(body, handle)
         options |= body.model_dump(include=set(SourceOptions.model_fields), exclude_none=True)
         action = options.get("on_low_confidence", self._engine.options.on_low_confidence)
-        action = "abstain" if action == "raise" else action
+        action = LIBRARY_ON_LOW_CONFIDENCE if action == "raise" else action
         # The operator chose these videos by indexing them, wherever they lie.
         options |= {"on_low_confidence": action, "media_root": None}
         cited = library.ask(body.question, self._engine, **options)

@@ -181,6 +181,21 @@ def llava_onevision():
     return hf.LlavaOnevisionForConditionalGeneration(config), processor
 
 
+def llava_onevision1_5():
+    size = {"shortest_edge": 56 * 56, "longest_edge": 392 * 392}
+    processor = hf.Exaone4_5_Processor(
+        hf.Qwen2VLImageProcessor(temporal_patch_size=1),
+        tiny.qwen_tokenizer(),
+        hf.Qwen2VLVideoProcessor(size=size, temporal_patch_size=1),
+        tiny.QWEN_TEMPLATE,
+    )
+    vision = {"depth": 2, "hidden_size": 32, "intermediate_size": 48, "num_heads": 2}
+    vision |= {"out_hidden_size": 64, "initializer_range": 0.1}
+    text = {"model_type": "qwen3", "head_dim": 32}
+    config = tiny.qwen_config(processor, text, vision, hf.LlavaOnevision15Config)
+    return hf.AutoModelForImageTextToText.from_config(config), processor
+
+
 def internvl(text_model="qwen2", **text):
     names = {
         "start_image_token": "<img>",
@@ -215,5 +230,5 @@ def internvl3_5():
 
 
 QWEN = qwen2, qwen3, qwen3_moe, qwen3_5, qwen3_5_moe
-OTHERS = llava_next_video, video_llava, llava_onevision, internvl, internvl3_5
+OTHERS = llava_next_video, video_llava, llava_onevision, llava_onevision1_5, internvl, internvl3_5
 FAMILIES = {build.__name__: build for build in (*QWEN, *OTHERS)}

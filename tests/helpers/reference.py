@@ -111,7 +111,7 @@ class Reference:
             found = found.view(sum(counts), -1)[:, 1:].flatten()
         if self.family == "llava_onevision":  # each video ends with a newline
             found = found.view(len(counts), -1)[:, :-1].flatten()
-        if "qwen" in self.family:
+        if "video_grid_thw" in self.inputs:
             self.grids = [(t, h // 2, w // 2) for t, h, w in self.inputs["video_grid_thw"].tolist()]
         else:
             side = math.isqrt(len(found) // sum(counts))

@@ -13,9 +13,8 @@ from smartsight.language import replies, words
 from smartsight.library.ranges import Hit, Range, ranges
 from smartsight.messages import Message
 from smartsight.models.intent import Intent
-from smartsight.options import Request, SourceOptions
+from smartsight.options import LIBRARY_ON_LOW_CONFIDENCE, Request, SourceOptions
 
-ON_LOW_CONFIDENCE = "abstain"  # the default, since a library often has no answer
 _RIVAL_SHARE = 0.8  # of the best relevance: a range this close may be the one that was meant
 _UNSURE_UP_TO = 4 / 3  # times `min_relevance`: below this, a match may be an accident
 _LIKELY = 0.5  # the confidence that an answer from such a match needs
@@ -67,7 +66,7 @@ class LibraryQuestion:
         self._question = question
         self._get_engine = get_engine
         self._intent_of = cache(intent_of)
-        self._given = {"on_low_confidence": ON_LOW_CONFIDENCE, **options}
+        self._given = {"on_low_confidence": LIBRARY_ON_LOW_CONFIDENCE, **options}
         # They are checked here, since the engine is not asked if nothing is relevant.
         names = self._given.keys() - {"cancel", "on_progress"}
         self._options = Request.parse({name: self._given[name] for name in names})

@@ -3,6 +3,7 @@
 from smartsight.models.families.internvl import InternVL
 from smartsight.models.families.llava import LlavaNextVideo, LlavaOneVision, VideoLlava
 from smartsight.models.families.qwen import (
+    LlavaOneVision15,
     Qwen2VL,
     Qwen3VL,
     Qwen3VLMoe,
@@ -14,7 +15,7 @@ from smartsight.models.families.smolvlm import SmolVLM
 from smartsight.models.family import Family
 
 _QWEN = Qwen2VL, Qwen25VL, Qwen3VL, Qwen3VLMoe, Qwen35, Qwen35Moe
-_STOCK = SmolVLM, *_QWEN, LlavaNextVideo, VideoLlava, LlavaOneVision, InternVL
+_STOCK = SmolVLM, *_QWEN, LlavaNextVideo, VideoLlava, LlavaOneVision, LlavaOneVision15, InternVL
 FAMILIES: dict[str, Family] = {family.model_type: family() for family in _STOCK}
 
 

@@ -1,4 +1,4 @@
-"""The Qwen-VL models: frames merge in pairs, and positions have a time, a row and a column."""
+"""Qwen-VL and its kin: frames merge in pairs, and positions have a time, a row and a column."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -66,6 +66,20 @@ class Qwen2VL(Family):
 
     def _pixel_limit(self, frames: int) -> int:
         return _FRAME_PIXELS
+
+
+class LlavaOneVision15(Qwen2VL):
+    """It takes frames as Qwen2-VL does, but one to a time step, and with plain positions."""
+
+    name = "LLaVA-OneVision-1.5"
+    model_type = "llava_onevision1_5"
+    text_model_types = ("qwen3",)
+    frame_tokens = 196
+
+    positions = Family.positions
+
+    def frames_per_step(self, config: Any) -> int:
+        return 1
 
 
 class Qwen25VL(Qwen2VL):
