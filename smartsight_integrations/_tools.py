@@ -76,9 +76,11 @@ def answer_text(answer: Answer, on_low_confidence: str) -> str:
 
 
 def unmet(claim: str, scores: Mapping[str, Any]) -> str:
-    chance = f"{scores['confidence']:.2f}"
+    reason = scores["why_uncalibrated"]
+    chance = f"{scores['confidence']:.2f}" + (f" (not calibrated: {reason})" if reason else "")
     return f"Not run: it needs the video to show {claim!r}, and the chance of that is {chance}."
 
 
-def unchecked(cause: object) -> str:
+def unchecked(error: Exception, video: Video | None) -> str:
+    cause = error_text(error, video, video.name if video else "")
     return f"Not run: its condition could not be checked. {cause}"

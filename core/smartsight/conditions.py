@@ -1,6 +1,6 @@
 """What a video has to show before an action may run."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from string import Formatter
 from typing import Any
 
@@ -24,6 +24,10 @@ class Condition:
         self._sentences = len(words.sentences(self._filled(dict.fromkeys(self.arguments, "x"))))
         if not self._sentences:
             raise InputError(f"The condition {template!r} states nothing.")
+
+    def check_fits(self, tool: str, arguments: Collection[str]) -> None:
+        if unknown := sorted(self.arguments - {*arguments}):
+            raise InputError(f"The condition uses {unknown[0]!r}, and {tool} has no such argument.")
 
     def claim(self, arguments: Mapping[str, Any]) -> str:
         """A planner's argument fills its place, and cannot turn the claim into another."""

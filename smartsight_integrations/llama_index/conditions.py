@@ -1,11 +1,12 @@
 """Running a tool only if the engine itself sees its condition."""
 
 import asyncio
+from collections.abc import Callable
 from typing import Any
 
 from llama_index.core.tools import BaseTool, FunctionTool, ToolOutput, adapt_to_async_tool
 
-from smartsight import InputError, Verdict, Video
+from smartsight import Verdict, Video
 from smartsight.conditions import Condition
 from smartsight.confidence import gate
 from smartsight_integrations import _tools
@@ -13,7 +14,7 @@ from smartsight_integrations.llama_index.llm import SmartSightLLM, llm_with
 
 
 def require(
-    tool: BaseTool,
+    tool: BaseTool | Callable[..., Any],
     claim: str,
     *,
     video: _tools.VideoOfCall,
@@ -23,7 +24,7 @@ def require(
     """Wrap a tool so that it runs only if the video shows the claim, whatever the agent says.
 
     Args:
-        tool: The action.
+        tool: The action, or a function to make it of.
         claim: A statement, in which `{name}` stands for the call's argument of that name.
         video: The video, or a function that takes the call's arguments and gives it.
         llm: The video model. The default one loads on first use.
@@ -33,10 +34,16 @@ def require(
         >>> require(send_alert, "A person falls.", video="hall.mp4", min_confidence=0.6)
     """
     condition = Condition(claim)
-    known = tool.metadata.get_parameters_dict()["properties"]
-    if unknown := sorted(condition.arguments - known.keys()):
-        raise InputError(f"The condition uses {unknown[0]!r}, and the tool has no such argument.")
+    tool = tool if isinstance(tool, BaseTool) else FunctionTool.from_defaults(tool)
+    condition.check_fits(tool.metadata.get_name(), _defaults(tool))
     return _Conditional(tool, condition, video, llm_with(llm, options))
+
+
+def _defaults(tool: BaseTool) -> dict[str, Any]:
+    """Each argument, with the value that it has if a call leaves it out."""
+    fields = tool.metadata.get_parameters_dict()["properties"]
+    fixed = tool.partial_params if isinstance(tool, FunctionTool) else {}
+    return {name: field.get("default") for name, field in fields.items()} | fixed
 
 
 class _Conditional(FunctionTool):
@@ -74,8 +81,7 @@ class _Conditional(FunctionTool):
 
     def _inputs(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Video, str]:
         fields = self.metadata.get_parameters_dict()["properties"]
-        arguments = {name: field.get("default") for name, field in fields.items()}
-        arguments |= dict(zip(fields, args, strict=False)) | kwargs
+        arguments = _defaults(self._tool) | dict(zip(fields, args, strict=False)) | kwargs
         return _tools.video_of_call(self._video, arguments), self._condition.claim(arguments)
 
     def _refusal(self, claim: str, verdict: Verdict) -> ToolOutput | None:
@@ -85,7 +91,7 @@ class _Conditional(FunctionTool):
         return self._error(_tools.unmet(claim, scores), {"claim": claim, "smartsight": scores})
 
     def _unchecked(self, error: Exception, video: Video | None) -> ToolOutput:
-        return self._error(_tools.unchecked(_tools.error_text(error, video, "in question")), None)
+        return self._error(_tools.unchecked(error, video), None)
 
     def _error(self, text: str, raw_output: object) -> ToolOutput:
         name = self.metadata.get_name()

@@ -92,8 +92,9 @@ def test_a_reliable_answer_is_no_permission_and_a_failed_one_no_obstacle(agent, 
     assert sent
 
 
-def test_the_video_that_the_call_names_comes_first(agent, run, sent):
-    run(agent(asking("lit"), ("send_alert", {"thing": "light", "video": "dark"})))
+@pytest.mark.parametrize("named", ["dark", "DARK"])
+def test_the_video_that_the_call_names_comes_first(agent, run, sent, named):
+    run(agent(asking("lit"), ("send_alert", {"thing": "light", "video": named})))
     assert not sent
 
 
@@ -148,7 +149,22 @@ def test_a_call_is_checked_as_a_person_edited_it(agent, run, sent):
     assert not sent
 
 
-def test_a_misspelt_tool_is_an_error(agent, run, sent):
+def test_an_argument_that_the_tool_does_not_take_chooses_no_video(seeing, rooms, run):
+    @tool
+    def ring(thing: str = "light") -> str:
+        """Ring the bell."""
+        return "Rung."
+
+    gate = ConfidenceMiddleware(require={"ring": "A {thing} flashes."})
+    planner = Scripted.saying(asking("dark"), ("ring", {"video": "lit"}), "Done.")
+    tools = [ring, VerifyClaimTool(engine=seeing, videos=rooms)]
+    result = run(create_agent(planner, tools, middleware=[gate]))["messages"][-2]
+    assert (result.status, result.artifact["claim"]) == ("error", FLASH)
+
+
+def test_a_misspelt_tool_or_argument_is_an_error(agent, run, sent):
+    with pytest.raises(InputError, match="'thign'"):
+        run(agent(ALERT, require={"send_alert": "A {thign} flashes."}))
     with pytest.raises(InputError, match="'send_alarm'"):
         run(agent(ALERT, require={"send_alarm": FLASH}))
     assert not sent

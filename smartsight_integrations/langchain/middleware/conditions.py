@@ -69,6 +69,8 @@ class Conditions(ModelAnswers, ToolAnswers):
         known = {called, *(tool.name for tool in request.runtime.tools)}
         if unknown := sorted(self._conditions.keys() - known):
             raise InputError(f"require names {unknown[0]!r}, and the agent has no such tool.")
+        if request.tool and (condition := self._conditions.get(called)):
+            condition.check_fits(called, request.tool.args)
         return called in self._conditions
 
     def _judge(self, request: ToolCallRequest) -> dict[str, Any]:
@@ -103,12 +105,12 @@ class Conditions(ModelAnswers, ToolAnswers):
         return outcome
 
     def _check_for(self, request: ToolCallRequest) -> _Check:
-        call = request.tool_call
-        claim = self._conditions[call["name"]].claim(call["args"])
+        arguments = _arguments(request)
+        claim = self._conditions[request.tool_call["name"]].claim(arguments)
         tools = [tool for tool in request.runtime.tools if isinstance(tool, VideoTool)]
         tool = None
         if self._video is not None:
-            video = _tools.video_of_call(self._video, call["args"])
+            video = _tools.video_of_call(self._video, arguments)
         else:
             video, tool = _video_in_question(request, tools)
         settings = self._verifier or tool or self._driver or next(iter(tools), None)
@@ -149,6 +151,13 @@ class Conditions(ModelAnswers, ToolAnswers):
         )
 
 
+def _arguments(request: ToolCallRequest) -> dict[str, Any]:
+    """Those that the tool will get: with its defaults, and without any that it does not take."""
+    given = request.tool_call["args"]
+    fields = request.tool.args if request.tool else {name: {} for name in given}
+    return {name: given.get(name, field.get("default")) for name, field in fields.items()}
+
+
 def _video_in_question(
     request: ToolCallRequest, tools: list[VideoTool]
 ) -> tuple[Video, VideoTool | None]:
@@ -156,10 +165,9 @@ def _video_in_question(
 
     Any range that the planner chose is left out, as it could hide what speaks against the claim.
     """
-    named = request.tool_call["args"].get("video")
-    for tool in tools:
-        if isinstance(named, str) and tool.has_video(named):
-            return tool.video_for({"video": named}), tool
+    if tools and (named := _arguments(request).get("video")):
+        tool = next((tool for tool in tools if tool.has_video(str(named))), tools[0])
+        return tool.video_for({"video": str(named)}), tool  # it raises if no tool has it
     by_name = {tool.name: tool for tool in tools}
     for message in reversed(request.state["messages"]):
         calls = message.tool_calls if isinstance(message, AIMessage) else []
@@ -191,8 +199,7 @@ def _only_shown(blocks: list[dict[str, Any]]) -> tuple[Video, None]:
 
 
 def _unchecked(error: Exception, check: _Check | None) -> dict[str, Any]:
-    cause = _tools.error_text(error, check.video if check else None, "in question")
-    return {"is_met": False, "text": _tools.unchecked(cause)}
+    return {"is_met": False, "text": _tools.unchecked(error, check.video if check else None)}
 
 
 def _as_message(outcome: dict[str, Any]) -> ToolMessage:
