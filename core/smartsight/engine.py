@@ -211,7 +211,7 @@ class SmartSight(Engine):
                 source, claims, on_gap=on_gap, save=save, cancel=cancel, **options
             )
 
-        return self._workers.iterate(alerts)
+        return Workers().iterate(alerts)  # it would keep one of the engine's threads for good
 
     def stream(
         self, messages: Conversation, **options: Unpack[CallKeywords]

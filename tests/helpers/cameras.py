@@ -99,9 +99,17 @@ def files(folder, port=0, handler=_Quiet):
 
 
 @contextmanager
-def piped(path):
+def piped(path, *output):
     """Standard input is a pipe that has this video, as fast as it is read."""
-    command = "ffmpeg", "-v", "fatal", "-i", path, "-c", "copy", "-f", "matroska", "-"
+    command = (
+        "ffmpeg",
+        "-v",
+        "fatal",
+        "-i",
+        path,
+        *(output or ("-c", "copy", "-f", "matroska")),
+        "-",
+    )
     with (
         running(*command, stdout=subprocess.PIPE) as ffmpeg,
         patch.object(sys, "stdin", ffmpeg.stdout),

@@ -28,6 +28,7 @@ CROPPED = {"size": {"shortest_edge": 32}, "crop_size": {"height": 32, "width": 3
 DEEP_STACK = {"deepstack_visual_indexes": [0, 1]}
 EXPERTS = {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 32}
 HYBRID = {
+    "vocab_size": 272,  # padded, as the real one is
     "num_hidden_layers": 4,
     "layer_types": ["linear_attention", "full_attention"] * 2,
     "linear_key_head_dim": 8,

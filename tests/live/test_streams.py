@@ -16,6 +16,7 @@ from helpers.long_clips import FLASH
 from smartsight import VideoError
 from smartsight.base.control import Control
 from smartsight.live.feed import Break, Tick, feed_for
+from smartsight.live.streams import address_of
 from smartsight.options import Access
 from smartsight_integrations.cli import main
 
@@ -79,6 +80,12 @@ def test_a_password_is_sent_and_never_shown(footage, tmp_path, capfd):
     assert "hunter3" not in "".join([*traceback.format_exception(error.value), *capfd.readouterr()])
 
 
+@pytest.mark.parametrize("password", ["p@127.0.0.1#w", "1/2", "p@127.0.0.1?x"])
+def test_a_password_that_would_be_taken_for_the_host_is_refused(password):
+    with pytest.raises(VideoError, match="Percent-encode"):
+        address_of(f"rtsp://guard:{password}@127.0.0.1/hall")
+
+
 def test_an_rtsp_redirect_is_not_followed(footage, tmp_path):
     with cameras.rtsp(footage, tmp_path) as camera:
         moved = camera.url.replace("hall", "moved")
@@ -118,9 +125,19 @@ def test_a_typed_address_gives_no_leave_to_what_its_playlist_names(
     assert ("not an http" if is_file else "not a public") in capsys.readouterr().err
 
 
-def test_a_file_on_the_web_is_a_recording(footage):
-    with cameras.files(footage.parent) as port:
-        feed = feed_for(f"http://127.0.0.1:{port}/room.mp4", LOCAL, Control())
+class WithoutLength(SimpleHTTPRequestHandler):
+    def send_header(self, keyword, value):
+        if keyword != "Content-Length":
+            super().send_header(keyword, value)
+
+
+@pytest.mark.parametrize("handler", [SimpleHTTPRequestHandler, WithoutLength])
+def test_a_file_on_the_web_is_a_recording(footage, tmp_path, handler):
+    subprocess.run(
+        ["ffmpeg", "-v", "error", "-i", footage, "-c", "copy", tmp_path / "a.mkv"], check=True
+    )
+    with cameras.files(tmp_path, handler=handler) as port:
+        feed = feed_for(f"http://127.0.0.1:{port}/a.mkv", LOCAL, Control(timeout_s=60))
         assert len(list(feed.items())) == 40
 
 

@@ -58,6 +58,12 @@ def test_a_state_that_lasts_through_a_rest_is_one_event(seeing):
     assert len(watched(seeing, frames)[0]) == 1
 
 
+@pytest.mark.parametrize("pause_s", range(8, 14))
+def test_a_pause_of_any_length_does_not_split_an_event(seeing, pause_s):
+    frames = room(24, range(4, 24, 4), moving_s=(pause_s, pause_s + 2))
+    assert len(watched(seeing, frames)[0]) == 1
+
+
 def test_each_claim_has_its_own_events_and_a_denial_is_the_opposite(seeing):
     frames = room(40, range(12, 28, 4))
     alerts, _ = watched(seeing, frames, [FLASH, "No light flashes.", FLASH])
@@ -80,6 +86,13 @@ def test_a_camera_that_shows_nothing_is_reported_apart_from_alerts(seeing, reaso
     assert (began.reason, began.start_s, began.end_s) == (reason, 10, None)
     assert (ended.reason, ended.start_s, ended.end_s) == (reason, 10, 40)
     assert len(alerts) == 1
+
+
+@pytest.mark.parametrize("level", [10, 120])
+def test_a_cover_is_noticed_behind_noise_and_a_clock(seeing, level):
+    frames = np.random.default_rng(0).integers(level - 10, level + 20, (10, 240, 320, 3), np.uint8)
+    frames[:, 4:18, 10:200:3] = 255
+    assert [gap.reason for gap in watched(seeing, frames)[1]] == ["covered"]
 
 
 def test_a_covered_camera_does_not_prove_a_denial(seeing, caplog):
@@ -105,7 +118,7 @@ def test_a_threshold_holds_and_the_engines_cache_is_left_alone(seeing):
         ([" "], "states nothing"),
         ("It rains. It snows.", "each sentence"),
         ("The speaker says that prices will rise.", "only the picture"),
-        ("Una persona se cae al suelo.", "only guess"),
+        ("Una persona se cae al suelo.", "not in English"),
     ],
 )
 def test_a_claim_that_could_give_no_alert_is_refused_at_once(seeing, claims, cause):
@@ -170,7 +183,7 @@ def test_a_live_source_that_is_not_kept_up_with_is_dropped_and_reported(
     seeing, tmp_path, monkeypatch
 ):
     path = clips.write(tmp_path / "room.avi", room(400, [394]))
-    monkeypatch.setattr(feed.LiveFeed, "_is_ahead", lambda *_: False)
+    monkeypatch.setattr(feed.LiveFeed, "_note_a_recording", lambda _: None)
     gaps, read = [], feed.LiveFeed._read
     has_ended = threading.Event()
     monkeypatch.setattr(feed.LiveFeed, "_read", lambda self: (read(self), has_ended.set())[0])
@@ -179,6 +192,14 @@ def test_a_live_source_that_is_not_kept_up_with_is_dropped_and_reported(
         assert len(list(seeing.watch("-", FLASH, **options))) == 1
     assert {gap.reason for gap in gaps} == {"behind"}
     assert sum(gap.end_s - gap.start_s for gap in gaps if gap.end_s) > 300
+
+
+@needs_ffmpeg
+def test_a_bare_stream_in_a_pipe_is_timed_by_its_rate(seeing, tmp_path):
+    path = clips.write(tmp_path / "room.avi", room(30, [20]))
+    with cameras.piped(path, "-c:v", "libx264", "-f", "h264"):
+        [alert] = seeing.watch("-", FLASH)
+    assert 15 < alert.start_s < 24
 
 
 def test_the_command_prints_an_object_a_line(seeing, tmp_path, capsys):

@@ -98,6 +98,12 @@ def test_side_questions_in_one_batch_equal_those_alone(family, clip, monkeypatch
     assert checks == pytest.approx([signals["self_check"] for signals in alone], abs=1e-3)
 
 
+def test_json_fits_its_schema(family, clip):
+    schema = {"type": "object", "properties": {"a": {"enum": [1, 2]}}, "required": ["a"]}
+    answer = family[0].ask(clip, "Tag.", response_schema=schema, num_frames=2, num_candidates=2)
+    assert json.loads(answer.text)["a"] in (1, 2)
+
+
 def test_several_videos(family):
     videos = [Video(clips.scenes(seed=seed)) for seed in (1, 2)]
     answer = family[1]([Message("user", [videos[0], "and", videos[1], "differ how?"])], 4)

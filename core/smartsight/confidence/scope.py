@@ -95,6 +95,11 @@ def can_be_checked(sort: Sort) -> bool:
     return sort in ("general", "presence", "reason", "unknown")
 
 
+def why_a_guess(sort: Sort) -> str:
+    """For a claim that cannot be checked on a window."""
+    return "it has to hold throughout" if can_be_checked(sort) else _SORTS[sort]
+
+
 def _about_words(trace: Trace) -> Doubt:
     if trace.sort == "follow-up":
         return Doubt(_SORTS[trace.sort], _NO_SKILL)

@@ -4,12 +4,13 @@ import threading
 import time
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from concurrent.futures import wait
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
+import av
 from av.container import InputContainer
 
 from smartsight.base.control import Control
@@ -28,6 +29,7 @@ from smartsight.timeline.cuts import STEP_S
 LONGEST_SIDE = 640  # pixels; no default frame size has more
 _BACKLOG_S = 30
 _SKIP_S = 5  # a stream's clock may move on this far between two frames without a loss
+_MOST_UNDECODED = 32  # packets in a row; a decoder holds back at most 16
 _RETRY_S = 0.5, 1, 2, 4
 _EXIT_S = 2
 
@@ -104,7 +106,9 @@ class LiveFeed(Feed):
     @property
     def is_behind(self) -> bool:
         waiting_s = len(self._items) * STEP_S
-        is_late = (self._latest_s or 0) - waiting_s < self._elapsed_s()  # a piped file is early
+        is_late = (
+            self._latest_s or 0
+        ) - waiting_s < self._elapsed_s()  # a file that is streamed is early
         return waiting_s > 1 and is_late and not self._stream.is_recording
 
     def clock(self, time_s: float) -> datetime:
@@ -133,6 +137,7 @@ class LiveFeed(Feed):
                         self._put(tick)
                         if self._stop.is_set():
                             return ""
+                self._note_a_recording()
             except Exception as error:
                 cause = cause_without_secrets(error)
             if self._latest_s is None:
@@ -148,12 +153,8 @@ class LiveFeed(Feed):
         """About `STEP_S` apart. Their times go on rising, whatever the stream's own clock does."""
         stream = largest_stream(container)
         display = Display(stream.sample_aspect_ratio, LONGEST_SIDE)
-        has_times = container.format.name not in WITHOUT_TIMES
         before = offset_s = None
-        for frame in (frame for packet in container.demux(stream) for frame in decoded(packet)):
-            own_s = frame.time if has_times else self._elapsed_s()
-            if own_s is None:  # as the first frames of some RTSP streams have
-                continue
+        for own_s, frame in self._timed_frames(container, stream):
             if before is None or offset_s is None or not -1 < own_s - before < _SKIP_S:
                 if before is not None and own_s > before and not self._stream.is_recording:
                     self._lose("some of its pictures are missing")
@@ -162,6 +163,28 @@ class LiveFeed(Feed):
             time_s = round(own_s + offset_s, 3)
             if self._latest_s is None or _step(time_s) > _step(self._latest_s):
                 yield Tick(time_s, display.picture(frame))
+
+    def _timed_frames(
+        self, container: InputContainer, stream: av.VideoStream
+    ) -> Iterator[tuple[float, av.VideoFrame]]:
+        """By the stream's own clock, or if it has none, by when they come."""
+        has_times = container.format.name not in WITHOUT_TIMES
+        # A bare stream may come all at once. A camera's Motion JPEG does not say its rate.
+        period_s = (
+            0 if container.format.name == "mpjpeg" else float(1 / (stream.guessed_rate or 25))
+        )
+        arrived_s, undecoded = -period_s, 0
+        for packet in container.demux(stream):
+            frames = decoded(packet)
+            undecoded = 0 if frames else undecoded + 1
+            if undecoded > _MOST_UNDECODED and self._latest_s is not None:
+                self._lose("its pictures cannot be decoded")
+            for frame in frames:
+                arrived_s = max(self._elapsed_s(), arrived_s + period_s)
+                if not has_times:
+                    yield arrived_s, frame
+                elif frame.time is not None:  # the first frames of some RTSP streams have none
+                    yield frame.time, frame
 
     def _resumed_s(self, jump_s: float) -> float:
         """The time of the first picture after a start, or a jump of the stream's clock."""
@@ -175,9 +198,7 @@ class LiveFeed(Feed):
         with self._changed:
             self._least_delay_s = min(self._least_delay_s, self._elapsed_s() - tick.time_s)
             if len(self._items) * STEP_S >= _BACKLOG_S:
-                # No camera runs so far ahead of the clock, so this pipe comes from a file.
-                is_piped_file = not self._stream.can_reconnect and self._is_ahead(tick)
-                self._stream.is_recording |= is_piped_file
+                self._note_a_recording()
                 self._make_room()
             self._items.append(tick)
             self._latest_s, self._arrived_s, self._is_lost = tick.time_s, time.monotonic(), False
@@ -198,8 +219,10 @@ class LiveFeed(Feed):
                 self._is_lost = True
                 self._items.append(Break("lost", cause))
 
-    def _is_ahead(self, tick: Tick) -> bool:
-        return tick.time_s - self._elapsed_s() > _BACKLOG_S / 2
+    def _note_a_recording(self) -> None:
+        """No camera runs at twice the speed of the clock."""
+        is_fast = (self._latest_s or 0) > 2 * self._elapsed_s()
+        self._stream.is_recording |= self._stream.may_be_recording and is_fast
 
     def _elapsed_s(self) -> float:
         return time.monotonic() - self._started_s

@@ -10,10 +10,11 @@ from smartsight.media.frames import is_featureless
 from smartsight.media.likeness import Picture
 from smartsight.moments import Reason
 
+EDGE = 1 / 8  # of the picture's height, at its top and bottom
 _COVERED_S = 3
 _FROZEN_S = 10
-_DARK = 24  # of 255
-_MOSTLY = 98  # per cent of the picture, which leaves room for a clock
+_DARK = 28  # of 255
+_MOSTLY = 98  # per cent of the picture
 _SAME = 2  # of 255; a sensor's noise is more, and so is the least movement
 
 
@@ -37,8 +38,12 @@ class Health:
 
 
 def is_covered(picture: Picture) -> bool:
-    is_dark = np.percentile(picture[::8, ::8], _MOSTLY) < _DARK
-    return bool(is_dark) or is_featureless(Image.fromarray(picture))
+    """The top and bottom are left out, since a camera writes the time there whatever it sees."""
+    edge = int(len(picture) * EDGE)
+    middle = Image.fromarray(picture[edge : len(picture) - edge])
+    # Averaging takes away the noise that a sensor has in the dark.
+    is_dark = np.percentile(np.asarray(middle.reduce(8)), _MOSTLY) < _DARK
+    return bool(is_dark) or is_featureless(middle)
 
 
 def _is_same(first: Picture, other: Picture) -> bool:

@@ -39,6 +39,7 @@ _QUICK_START = {"analyzeduration": "1000000"}  # microseconds
 class Stream(ABC):
     name: str  # safe to show
     is_recording = False  # it can wait for a slow reader, and it ends
+    may_be_recording = False  # which shows only in how fast it comes
     can_reconnect = True
 
     @abstractmethod
@@ -125,10 +126,16 @@ class _Rtsp(_Remote):
             rtsp.relayed(self._url, self._client) as address,
             av.open(address, "r", "rtsp", container_options=options, timeout=PATIENCE_S) as opened,
         ):
-            yield opened
+            try:
+                yield opened
+            finally:
+                # Closing waits for the server's reply, and no other thread can run meanwhile.
+                self._client.close()
 
 
 class _Http(_Remote):
+    may_be_recording = True
+
     @contextmanager
     def connect(self) -> Iterator[InputContainer]:
         with ExitStack() as stack:
@@ -160,6 +167,7 @@ class _Hls(_Remote):
 
 class _StandardInput(Stream):
     name = "standard input"
+    may_be_recording = True
     can_reconnect = False
 
     def connect(self) -> AbstractContextManager[InputContainer]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from smartsight.errors import VideoError
 from smartsight.live.feed import Break, Feed, Tick
-from smartsight.live.health import Health, is_covered
+from smartsight.live.health import EDGE, Health, is_covered
 from smartsight.media import Video
 from smartsight.media.likeness import Picture, changed, thumbnail
 from smartsight.moments import Gap, Reason
@@ -19,8 +19,7 @@ from smartsight.timeline.cuts import STEP_S
 STRIDE_S = 3
 _LEAD_S = 1  # of what came before, so that no act is seen only in halves
 _LONGEST_S = 9  # while the machine is behind; the model still sees a fall in ten seconds
-_EDGE = 8  # rows of a thumbnail, at its top and bottom, where cameras write the time
-_CLOCK_SHARE = 0.005
+_CLOCK_SHARE = 0.005  # a change this small, along an edge, is taken for the camera's clock
 _CAUSES: dict[Reason, str] = {
     "covered": "the picture is dark, or one colour",
     "frozen": "the picture does not change at all",
@@ -30,9 +29,7 @@ _CAUSES: dict[Reason, str] = {
 class Window(NamedTuple):
     start_s: float
     end_s: float
-    new_from_s: float  # what comes before was in an earlier window, or did not change
     video: Video
-    is_still: bool  # it stands for all the time until the next window
     is_covered: bool
 
 
@@ -79,7 +76,7 @@ class _Cutter:
     def flush(self) -> Iterator[Window]:
         """What happened just before the pictures stopped is examined too."""
         if self._opened_s is not None:
-            yield from self._window(self._opened_s, is_still=False)
+            yield from self._window()
 
     def _add(self, tick: Tick) -> Iterator[Window]:
         self._ticks.append(tick)
@@ -95,9 +92,9 @@ class _Cutter:
             self._ticks.popleft()
         if not self._has_rested and tick.time_s - self._changed_s >= STRIDE_S:
             self._has_rested = True
-            yield from self._window(self._ticks[0].time_s, is_still=True)
+            yield from self._window()
 
-    def _window(self, new_from_s: float, is_still: bool) -> Iterator[Window]:
+    def _window(self) -> Iterator[Window]:
         self._opened_s = None
         ticks = [
             tick for tick in self._ticks if tick.picture.shape == self._ticks[-1].picture.shape
@@ -107,14 +104,15 @@ class _Cutter:
         is_unseen = all(is_covered(tick.picture) for tick in ticks)
         start_s, end_s = ticks[0].time_s, ticks[-1].time_s + STEP_S
         video = Video([tick.picture for tick in ticks], fps=len(ticks) / (end_s - start_s))
-        yield Window(start_s, round(end_s, 3), new_from_s, video, is_still, is_unseen)
+        yield Window(start_s, round(end_s, 3), video, is_unseen)
 
     def _is_new(self, picture: Picture) -> bool:
         """It is compared with the last picture that was new, so that slow changes add up."""
         small = thumbnail(picture)
         if self._last_new is not None:
             places = changed(self._last_new, small)
-            if not places[_EDGE:-_EDGE].any() and np.mean(places) < _CLOCK_SHARE:
+            edge = int(len(places) * EDGE)
+            if not places[edge:-edge].any() and np.mean(places) < _CLOCK_SHARE:
                 return False
         self._last_new = small
         return True

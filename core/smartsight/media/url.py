@@ -29,6 +29,13 @@ class Url:
             host = None
         if not host:
             raise VideoError("Cannot read a URL without a valid host and port.")
+        # What is taken for the host would be a part of the password.
+        may_have_login = "@" in parts.netloc or parts.scheme.startswith("rtsp")
+        if may_have_login and text.count("@") > parts.netloc.count("@"):
+            raise VideoError(
+                "Cannot tell where a URL's password ends. Percent-encode any #, / or ? in it, "
+                "and any @ after the host."
+            )
         host = f"[{host}]" if ":" in host else host
         return cls(text, f"{parts.scheme}://{host}{port}")
 

@@ -1,7 +1,6 @@
 """`find` on a moving window: one alert for each event in a stream."""
 
 import logging
-import math
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
@@ -11,6 +10,7 @@ from scipy.special import expit
 
 from smartsight.confidence.gate import is_likely
 from smartsight.confidence.grounds import log_odds_of_window
+from smartsight.confidence.scope import why_a_guess
 from smartsight.errors import InputError, TimedOutError
 from smartsight.live.feed import Feed, feed_for
 from smartsight.live.streams import LiveSource
@@ -35,21 +35,18 @@ OnGap = Callable[[Gap], object]
 # A day with two hours of movement. Its best window is high by chance more often than any one is.
 IN_A_DAY = Grounds(windows=2 * 3600 // STRIDE_S)
 _WORTH_A_LOOK = 0.4  # the log-odds of a glance, taken alone
-_APART_S = STRIDE_S - 1  # without the claim, between two events
+_BRIEF_GAP_S = 10  # an event is taken to go on through one that is no longer
 _MOST_CLAIMS = 32
 _ABOUT_WORDS = 0.5
 
 
 @dataclass
 class Watched:
-    """A claim, and how far its latest event has gone."""
+    """A claim, and whether it held in the latest window."""
 
     claim: str
     question: Question
-    held_until_s: float = -math.inf  # infinite while it holds in a picture that is at rest
-
-    def is_under_way(self, window: Window) -> bool:
-        return window.new_from_s - self.held_until_s < _APART_S
+    is_under_way: bool = False
 
 
 def watched_claims(call: Call, claims: str | Sequence[str]) -> list[Watched]:
@@ -61,7 +58,7 @@ def watched_claims(call: Call, claims: str | Sequence[str]) -> list[Watched]:
         raise InputError("Bad option min_tac: an alert has no TAC. Use min_confidence.")
     most = doubt_about_claims(call).temper(1)
     if (call.options.min_confidence or 0) >= most:
-        raise InputError(f"Bad option min_confidence: no alert of this model reaches {most:.2f}.")
+        raise InputError(f"Bad option min_confidence: this model's alerts stay under {most:.2f}.")
     return [_watched(call, claim) for claim in dict.fromkeys(texts)]
 
 
@@ -72,11 +69,13 @@ def _watched(call: Call, claim: str) -> Watched:
     question = understand(side).affirmed(side)
     if not can_be_seen(side, question):
         raise InputError(
-            f"Cannot watch for {claim!r}: the model can only guess at counts, directions, order, "
-            "what always holds, and other languages than English. Say plainly what is seen."
+            f"Cannot watch for {claim!r}: {why_a_guess(question.sort)}, which the model can only "
+            "guess at. Say plainly what would be seen."
         )
     if question.told >= _ABOUT_WORDS:
-        raise InputError(f"Cannot watch for {claim!r}: only the picture is watched, not words.")
+        raise InputError(
+            f"Cannot watch for {claim!r}: only the picture is watched, not sound or words."
+        )
     return Watched(claim, question)
 
 
@@ -88,10 +87,9 @@ def watch(
     feed = feed_for(source, call.options, replace(call.control, timeout_s=None))
     with closing(windows_of(feed)) as windows:
         for item in windows:
-            for watched in claims:
-                if watched.held_until_s == math.inf and not _is_only_frozen(item):
-                    watched.held_until_s = item.start_s
             if isinstance(item, Gap):
+                for watched in claims:
+                    watched.is_under_way &= not _ends_events(item)
                 on_gap(item)
                 continue
             try:
@@ -115,22 +113,25 @@ def _alerts(
     # A light may yet be seen in the dark, but nothing can be seen to be absent.
     claims = [each for each in claims if not (window.is_covered and each.question.is_denial)]
     glances = _leads(call, window, claims, GLANCE)
-    promising = [
-        watched
-        for watched, lead in zip(claims, glances, strict=True)
-        if log_odds_of_window(lead, Grounds(), call.profile)
-        > (0 if watched.is_under_way(window) else _WORTH_A_LOOK)
-    ]
+    promising = []
+    for watched, lead in zip(claims, glances, strict=True):
+        watched.is_under_way &= _alone(call, lead) > 0
+        if watched.is_under_way or _alone(call, lead) > _WORTH_A_LOOK:
+            promising.append(watched)
     for watched, lead in zip(promising, _leads(call, window, promising, LOOK), strict=True):
         chance = doubt.temper(float(expit(log_odds_of_window(lead, IN_A_DAY, call.profile))))
-        is_sure = is_likely(chance) and chance >= (call.options.min_confidence or 0)
-        is_under_way = watched.is_under_way(window)
-        # It takes less to go on than to begin, or one event would flicker into several.
-        if is_sure or (is_under_way and log_odds_of_window(lead, Grounds(), call.profile) > 0):
-            watched.held_until_s = math.inf if window.is_still else window.end_s
-            if not is_under_way:
-                clock = feed.clock(window.start_s)
-                yield Alert(window.start_s, window.end_s, chance, watched.claim, clock), window
+        if watched.is_under_way:
+            # It takes less to go on than to begin, or one event would flicker into several.
+            watched.is_under_way = _alone(call, lead) > 0
+        elif is_likely(chance) and chance >= (call.options.min_confidence or 0):
+            watched.is_under_way = True
+            clock = feed.clock(window.start_s)
+            yield Alert(window.start_s, window.end_s, chance, watched.claim, clock), window
+
+
+def _alone(call: Call, lead: float) -> float:
+    """The log-odds of a window, with nothing taken off for the others."""
+    return log_odds_of_window(lead, Grounds(), call.profile)
 
 
 def _leads(call: Call, window: Window, claims: Sequence[Watched], sight: Sight) -> list[float]:
@@ -148,9 +149,9 @@ def _leads(call: Call, window: Window, claims: Sequence[Watched], sight: Sight) 
     return [sign * margin for sign, margin in zip(signs, margins, strict=True)]
 
 
-def _is_only_frozen(item: Window | Gap) -> bool:
+def _ends_events(gap: Gap) -> bool:
     """A picture that is at rest may be taken for frozen, and its event is not over for that."""
-    return isinstance(item, Gap) and item.reason == "frozen"
+    return gap.reason != "frozen" and (gap.end_s or 0) - gap.start_s > _BRIEF_GAP_S
 
 
 def _log(gap: Gap) -> None:
