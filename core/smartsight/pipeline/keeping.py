@@ -19,8 +19,7 @@ from smartsight.media import Video
 from smartsight.moments import Alert
 from smartsight.pipeline import run
 from smartsight.pipeline.call import Call
-from smartsight.pipeline.sight import LOOK
-from smartsight.pipeline.watch import IN_A_DAY, for_one_window
+from smartsight.pipeline.watch import IN_A_DAY, QUICK_LOOK, for_one_window
 from smartsight.trace import OWN_RULES
 
 
@@ -64,9 +63,9 @@ def _write_clip(window: Window, path: Path) -> None:
 
 def _answer(call: Call, alert: Alert, window: Window) -> Answer:
     """The claim's check on the frames of the close look, with the alert's own confidence."""
-    video = Video(window.video.sample(LOOK.frames, phase=LOOK.phase))
+    video = Video(window.video.sample(QUICK_LOOK.frames, phase=QUICK_LOOK.phase))
     side = call.about(video, alert.claim, "claim")
-    options = side.options.model_copy(update={"num_frames": LOOK.frames})
+    options = side.options.model_copy(update={"num_frames": QUICK_LOOK.frames})
     answer = run.whole(replace(side, options=options))
     update = {
         "confidence": alert.confidence,

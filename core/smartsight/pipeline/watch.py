@@ -34,6 +34,7 @@ OnGap = Callable[[Gap], object]
 
 # A day with two hours of movement. Its best window is high by chance more often than any one is.
 IN_A_DAY = Grounds(windows=2 * 3600 // STRIDE_S)
+QUICK_LOOK = LOOK._replace(frames=2)  # a window here is a third as long as one of `find`
 _WORTH_A_LOOK = 0.4  # the log-odds of a glance, taken alone
 _BRIEF_GAP_S = 10  # an event is taken to go on through one that is no longer
 _MOST_CLAIMS = 32
@@ -116,9 +117,11 @@ def _alerts(
     promising = []
     for watched, lead in zip(claims, glances, strict=True):
         watched.is_under_way &= _alone(call, lead) > 0
+        if watched.is_under_way and log_odds_of_window(lead, IN_A_DAY, call.profile) > 0:
+            continue  # it plainly goes on, and a look would only hold up the next window
         if watched.is_under_way or _alone(call, lead) > _WORTH_A_LOOK:
             promising.append(watched)
-    for watched, lead in zip(promising, _leads(call, window, promising, LOOK), strict=True):
+    for watched, lead in zip(promising, _leads(call, window, promising, QUICK_LOOK), strict=True):
         chance = doubt.temper(float(expit(log_odds_of_window(lead, IN_A_DAY, call.profile))))
         if watched.is_under_way:
             # It takes less to go on than to begin, or one event would flicker into several.
