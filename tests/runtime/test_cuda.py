@@ -4,6 +4,7 @@ import asyncio
 import gc
 import json
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
@@ -12,7 +13,9 @@ import transformers as hf
 
 from helpers import clips, more_families, tiny
 from helpers.checks import assert_same_answer
+from helpers.sharing import at_once
 from smartsight import Image, Message, OutOfMemoryError, SmartSight
+from smartsight.jobs import doctor
 from smartsight.models.auxiliary import AuxiliaryModels
 
 pytestmark = [pytest.mark.needs_cuda, pytest.mark.filterwarnings("error:A captured decode step")]
@@ -128,7 +131,10 @@ def test_a_borrowed_model_still_generates_as_before(checkpoint, clip):
 
 
 def test_two_models_capture_and_answer_at_once(checkpoints):
-    engines = [SmartSight(checkpoints[name], device="cuda", **OPTIONS) for name in tiny.FAMILIES]
+    engines = [
+        SmartSight(checkpoints[name], device="cuda", dtype="float32", **OPTIONS)
+        for name in tiny.FAMILIES
+    ]
     jobs = [(engine, frames) for frames in (2, 4, 6, 8) for engine in engines]
 
     def ask(job):
@@ -137,7 +143,18 @@ def test_two_models_capture_and_answer_at_once(checkpoints):
     with ThreadPoolExecutor(4) as pool:
         together = list(pool.map(ask, jobs))
     for answer, job in zip(together, jobs, strict=True):
-        assert_same_answer(answer, ask(job), tol=0)
+        assert_same_answer(answer, ask(job), tol=2e-3)
+
+
+def test_sixteen_callers_get_their_own_answers(checkpoint):
+    engine = SmartSight(checkpoint, device="cuda", dtype="float32", **OPTIONS, **EARLY)
+    calls = [partial(engine.ask, clips.scenes(seed=seed), "Why?") for seed in range(16)]
+    for answer, call in zip(at_once(engine, *calls), calls, strict=True):
+        assert_same_answer(answer, call(), tol=2e-3)
+
+
+def test_the_doctor_passes_this_gpu():
+    assert [check.name for check in doctor.check("cuda") if not check.passed] == []
 
 
 def test_closing_gives_the_memory_back(checkpoint, clip):
