@@ -3,14 +3,14 @@
     python examples/camera_alert.py SOURCE "A person falls." [PLANNER]
 
 SOURCE is anything that `smartsight watch` takes. PLANNER is any name that LangChain's
-`init_chat_model` knows. Without one, the video model itself decides what to do.
+`init_chat_model` knows. Without one, the video model itself calls the tool.
 """
 
 import sys
 from urllib.parse import urlsplit
 
 from langchain.agents import create_agent
-from langchain.agents.middleware import ModelCallLimitMiddleware
+from langchain.agents.middleware import wrap_model_call
 from langchain_core.tools import tool
 
 from smartsight import SmartSight
@@ -24,17 +24,22 @@ def send_alert() -> str:
     return "Sent."
 
 
+@wrap_model_call
+def must_act(request, handler):
+    """A small model would rather talk about a tool than call it."""
+    return handler(request.override(tool_choice="any"))
+
+
 def main(source, claim, planner=None):
     with SmartSight(private_hosts=urlsplit(source).hostname) as engine:
-        planner = planner or ChatSmartSight(engine=engine).bind(tool_choice="send_alert")
+        planner = planner or ChatSmartSight(engine=engine)
         for alert in engine.watch(source, claim, save="build/alerts", on_gap=print):
             print(f"{alert.clock:%H:%M:%S}: {alert.claim} ({alert.confidence:.2f})")
             # Whatever the planner says, the tool runs only if the saved clip shows the claim.
             gate = ConfidenceMiddleware(
                 require={"send_alert": claim}, video=alert.clip, engine=engine
             )
-            limit = ModelCallLimitMiddleware(run_limit=3)
-            agent = create_agent(planner, [send_alert], middleware=[gate, limit])
+            agent = create_agent(planner, [send_alert], middleware=[gate, must_act])
             state = agent.invoke({"messages": [f"The camera reports: {claim} Alert the operator."]})
             print(state["messages"][-1].text)
 

@@ -25,7 +25,10 @@ ROWS = [
     {"claim": "It moves.", "answer": False},
     {"references": ["a red cat sits", "a kitten"]},
 ]
-METHODS = "greedy,random sample,frame entropy,segment entropy,TAC,TAC, early stop,no video,default"
+METHODS = (
+    "greedy,random sample,frame entropy,segment entropy,TAC,TAC, early stop,"
+    "TAC, early stop, N=2,no video,default"
+)
 
 
 def write_labels(path, rows, video):

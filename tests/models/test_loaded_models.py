@@ -110,7 +110,7 @@ def test_revisions_load_offline_from_the_hubs_cache(checkpoints, tmp_path, monke
 
 def test_a_token_reaches_every_download_and_is_never_shown(checkpoints, tmp_path, monkeypatch):
     tokens = []
-    for source in (loading.AutoConfig, loading.AutoProcessor, loading.AutoModelForImageTextToText):
+    for source in (loading.AutoConfig, hf.AutoProcessor, loading.AutoModelForImageTextToText):
         real = source.from_pretrained
         spy = lambda *a, real=real, **k: tokens.append(k.get("token")) or real(*a, **k)  # noqa: E731
         monkeypatch.setattr(source, "from_pretrained", spy)
