@@ -61,5 +61,6 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _line(alert: Alert) -> str:
     when = f"{alert.clock:%Y-%m-%d %H:%M:%S}  {span(alert.start_s, alert.end_s)}"
+    chance = f"confidence {alert.confidence:.2f} (not calibrated)"
     saved = f"  {alert.clip}" if alert.clip else ""
-    return f"{when}  {' '.join(alert.claim.split())}  confidence {alert.confidence:.2f}{saved}"
+    return f"{when}  {' '.join(alert.claim.split())}  {chance}{saved}"

@@ -36,6 +36,7 @@ OnGap = Callable[[Gap], object]
 IN_A_DAY = Grounds(windows=2 * 3600 // STRIDE_S)
 QUICK_LOOK = LOOK._replace(frames=2)  # a window here is a third as long as one of `find`
 _WORTH_A_LOOK = 0.4  # the log-odds of a glance, taken alone
+_PLAIN = 0.4  # log-odds above which a quick look needs no closer one
 _BRIEF_GAP_S = 10  # an event is taken to go on through one that is no longer
 _MOST_CLAIMS = 32
 _ABOUT_WORDS = 0.5
@@ -122,11 +123,14 @@ def _alerts(
         if watched.is_under_way or _alone(call, lead) > _WORTH_A_LOOK:
             promising.append(watched)
     for watched, lead in zip(promising, _leads(call, window, promising, QUICK_LOOK), strict=True):
-        chance = doubt.temper(float(expit(log_odds_of_window(lead, IN_A_DAY, call.profile))))
         if watched.is_under_way:
             # It takes less to go on than to begin, or one event would flicker into several.
             watched.is_under_way = _alone(call, lead) > 0
-        elif is_likely(chance) and chance >= (call.options.min_confidence or 0):
+            continue
+        if _alone(call, lead) > 0 and log_odds_of_window(lead, IN_A_DAY, call.profile) < _PLAIN:
+            [lead] = _leads(call, window, [watched], LOOK)
+        chance = doubt.temper(float(expit(log_odds_of_window(lead, IN_A_DAY, call.profile))))
+        if is_likely(chance) and chance >= (call.options.min_confidence or 0):
             watched.is_under_way = True
             clock = feed.clock(window.start_s)
             yield Alert(window.start_s, window.end_s, chance, watched.claim, clock), window
