@@ -106,9 +106,8 @@ class LiveFeed(Feed):
     @property
     def is_behind(self) -> bool:
         waiting_s = len(self._items) * STEP_S
-        is_late = (
-            self._latest_s or 0
-        ) - waiting_s < self._elapsed_s()  # a file that is streamed is early
+        oldest_s = (self._latest_s or 0) - waiting_s
+        is_late = oldest_s < self._elapsed_s()  # a file that is streamed runs ahead of the clock
         return waiting_s > 1 and is_late and not self._stream.is_recording
 
     def clock(self, time_s: float) -> datetime:

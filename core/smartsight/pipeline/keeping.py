@@ -62,7 +62,7 @@ def _write_clip(window: Window, path: Path) -> None:
 
 
 def _answer(call: Call, alert: Alert, window: Window) -> Answer:
-    """The claim's check on the frames of the close look, with the alert's own confidence."""
+    """The claim's check on the frames of the quick look, with the alert's own confidence."""
     video = Video(window.video.sample(QUICK_LOOK.frames, phase=QUICK_LOOK.phase))
     side = call.about(video, alert.claim, "claim")
     options = side.options.model_copy(update={"num_frames": QUICK_LOOK.frames})

@@ -37,7 +37,7 @@ IN_A_DAY = Grounds(windows=2 * 3600 // STRIDE_S)
 QUICK_LOOK = LOOK._replace(frames=2)  # a window here is a third as long as one of `find`
 _WORTH_A_LOOK = 0.4  # the log-odds of a glance, taken alone
 _PLAIN = 0.4  # log-odds above which a quick look needs no closer one
-_BRIEF_GAP_S = 10  # an event is taken to go on through one that is no longer
+_BRIEF_GAP_S = 10  # a longer gap ends every event
 _MOST_CLAIMS = 32
 _ABOUT_WORDS = 0.5
 
@@ -118,7 +118,7 @@ def _alerts(
     promising = []
     for watched, lead in zip(claims, glances, strict=True):
         watched.is_under_way &= _alone(call, lead) > 0
-        if watched.is_under_way and log_odds_of_window(lead, IN_A_DAY, call.profile) > 0:
+        if watched.is_under_way and _in_a_day(call, lead) > 0:
             continue  # it plainly goes on, and a look would only hold up the next window
         if watched.is_under_way or _alone(call, lead) > _WORTH_A_LOOK:
             promising.append(watched)
@@ -127,9 +127,9 @@ def _alerts(
             # It takes less to go on than to begin, or one event would flicker into several.
             watched.is_under_way = _alone(call, lead) > 0
             continue
-        if _alone(call, lead) > 0 and log_odds_of_window(lead, IN_A_DAY, call.profile) < _PLAIN:
+        if _alone(call, lead) > 0 and _in_a_day(call, lead) < _PLAIN:
             [lead] = _leads(call, window, [watched], LOOK)
-        chance = doubt.temper(float(expit(log_odds_of_window(lead, IN_A_DAY, call.profile))))
+        chance = doubt.temper(float(expit(_in_a_day(call, lead))))
         if is_likely(chance) and chance >= (call.options.min_confidence or 0):
             watched.is_under_way = True
             clock = feed.clock(window.start_s)
@@ -139,6 +139,11 @@ def _alerts(
 def _alone(call: Call, lead: float) -> float:
     """The log-odds of a window, with nothing taken off for the others."""
     return log_odds_of_window(lead, Grounds(), call.profile)
+
+
+def _in_a_day(call: Call, lead: float) -> float:
+    """The log-odds of a window, as one of a day's."""
+    return log_odds_of_window(lead, IN_A_DAY, call.profile)
 
 
 def _leads(call: Call, window: Window, claims: Sequence[Watched], sight: Sight) -> list[float]:
