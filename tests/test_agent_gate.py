@@ -14,6 +14,7 @@ from llama_index.core.agent.workflow import ReActAgent
 from llama_index.core.llms import ChatMessage, TextBlock, VideoBlock
 from pydantic import BaseModel
 
+from helpers import agents
 from helpers.scripted import Scripted
 from smartsight.confidence.gate import REFUSAL
 from smartsight_integrations.langchain import (
@@ -24,7 +25,8 @@ from smartsight_integrations.langchain import (
 )
 from smartsight_integrations.llama_index import SmartSightLLM
 
-THREAD = {"configurable": {"thread_id": "1"}}
+run = agents.run
+THREAD = agents.THREAD
 QUESTION = {"video": "door", "question": "Who?"}
 ASK = ("ask_video", QUESTION)
 ALARM = ("alarm", {})
@@ -33,19 +35,6 @@ REPORT = ("Report", {"is_intruder": True})
 
 class Report(BaseModel):
     is_intruder: bool
-
-
-@pytest.fixture(params=["sync", "async"])
-def run(request):
-    """Sends an agent a message or a command, and gives its state."""
-
-    def invoke(agent, given="Watch the door."):
-        given = given if isinstance(given, Command) else {"messages": [given]}
-        if request.param == "sync":
-            return agent.invoke(given, THREAD)
-        return asyncio.run(agent.ainvoke(given, THREAD))
-
-    return invoke
 
 
 @pytest.fixture

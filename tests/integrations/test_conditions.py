@@ -11,7 +11,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 from llama_index.core.tools import FunctionTool
 
-from helpers import long_clips
+from helpers import agents, long_clips
 from helpers.long_clips import FLASH
 from helpers.scripted import Scripted
 from smartsight import InputError
@@ -20,19 +20,9 @@ from smartsight_integrations.langchain import ChatSmartSight, ConfidenceMiddlewa
 from smartsight_integrations.llama_index import SmartSightLLM, require
 from smartsight_integrations.remote import RemoteEngine
 
-THREAD = {"configurable": {"thread_id": "1"}}
+run = agents.run
+THREAD = agents.THREAD
 ALERT = ("send_alert", {"thing": "light"})
-
-
-@pytest.fixture(params=["sync", "async"])
-def run(request):
-    def invoke(agent, given="Watch."):
-        given = given if isinstance(given, Command) else {"messages": [given]}
-        if request.param == "sync":
-            return agent.invoke(given, THREAD)
-        return asyncio.run(agent.ainvoke(given, THREAD))
-
-    return invoke
 
 
 @pytest.fixture
